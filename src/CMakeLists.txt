@@ -1,0 +1,48 @@
+add_library(opgraph SHARED)
+add_library(opgraph::opgraph ALIAS opgraph)
+target_compile_features(opgraph PRIVATE cxx_std_20 INTERFACE cxx_std_17)
+target_compile_options(opgraph PRIVATE -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
+                                       -fvisibility-inlines-hidden)
+target_link_options(opgraph PRIVATE -Wl,-Bsymbolic-functions)
+target_include_directories(opgraph
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opgraph PRIVATE OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+set(folders core ir ops format passes fusion plan runtime api)
+set(definitions OPGRAPH_VERSION="${PROJECT_VERSION}")
+foreach(engine IN LISTS OPGRAPH_ENGINES)
+  list(APPEND folders engines/${engine})
+  string(TOUPPER ${engine} upper)
+  list(APPEND definitions OPGRAPH_HAS_${upper})
+endforeach()
+
+set(vendor_roots "")
+if("nvrtc" IN_LIST OPGRAPH_ENGINES)
+  list(APPEND folders cuda)
+  list(APPEND vendor_roots ${OPGRAPH_CUDA_INCLUDE_DIR}/..)
+  target_include_directories(opgraph SYSTEM PRIVATE ${OPGRAPH_CUDA_INCLUDE_DIR})
+
+  file(GLOB kernels CONFIGURE_DEPENDS engines/nvrtc/kernels/*.cuh ops/formulas.h ops/random.h)
+  opgraph_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded_kernels.inc ${kernels})
+  target_sources(opgraph PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_kernels.inc)
+  target_include_directories(opgraph PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+if("cudnn" IN_LIST OPGRAPH_ENGINES)
+  list(PREPEND vendor_roots ${OPGRAPH_CUDNN_INCLUDE_DIR}/..)
+  target_include_directories(opgraph SYSTEM PRIVATE ${OPGRAPH_CUDNN_INCLUDE_DIR})
+endif()
+if("onednn" IN_LIST OPGRAPH_ENGINES)
+  file(GLOB onednn_sources CONFIGURE_DEPENDS engines/onednn/*.cpp)
+  set_source_files_properties(${onednn_sources} PROPERTIES COMPILE_OPTIONS -idirafter${OPGRAPH_ONEDNN_INCLUDE_DIR})
+  target_link_libraries(opgraph PRIVATE ${OPGRAPH_ONEDNN_LIBRARY})
+endif()
+
+list(TRANSFORM folders APPEND /*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
+target_sources(opgraph PRIVATE ${sources})
+
+# What varies between builds reaches only the files that need it, so that the other objects can be cached.
+list(JOIN vendor_roots "," vendor_roots)
+set_source_files_properties(core/shared_library.cpp PROPERTIES COMPILE_DEFINITIONS OPGRAPH_VENDOR_ROOTS="${vendor_roots}")
+set_source_files_properties(runtime/engines.cpp runtime/gpu.cpp PROPERTIES COMPILE_DEFINITIONS "${definitions}")

@@ -1,0 +1,31 @@
+// Vendor libraries are opened at run time, so that one binary starts with or without them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace opgraph {
+
+class SharedLibrary {
+ public:
+  /// Opens the first of `names` (such as "libcudnn.so.9") that is already in the process; else the first that the
+  /// loader finds, or that lies under CUDNN_PATH, CUDA_HOME or the toolkit opgraph was built with. It is never closed.
+  /// Declines if there is none.
+  explicit SharedLibrary(const std::vector<std::string>& names);
+
+  /// Declines if the library lacks the symbol.
+  void* symbol(const char* name) const;
+
+ private:
+  std::string name_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace opgraph
+
+#define OPGRAPH_STRINGIFY(text) #text
+
+/// Declares a member that points to `function` in a member named `library`. Macros that rename the function, as cuda.h
+/// has for versioned entry points, apply to the member and the symbol alike.
+#define OPGRAPH_IMPORT(function) \
+  decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.symbol(OPGRAPH_STRINGIFY(function)))

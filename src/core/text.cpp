@@ -1,0 +1,75 @@
+#include "core/text.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <iterator>
+
+namespace opgraph {
+
+std::vector<std::string_view> split_list(std::string_view list) {
+  std::vector<std::string_view> items;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(list.size(), item.size() + 1));
+    const size_t first = item.find_first_not_of(' ');
+    if (first != std::string_view::npos) items.push_back(item.substr(first, item.find_last_not_of(' ') + 1 - first));
+  }
+  return items;
+}
+
+std::string_view item_at(std::string_view list, int64_t index) {
+  const auto items = split_list(list);
+  return index >= 0 && index < std::ssize(items) ? items[index] : "?";
+}
+
+std::optional<int64_t> index_of_item(std::string_view list, std::string_view item) {
+  const auto items = split_list(list);
+  const auto found = std::ranges::find(items, item);
+  if (found == items.end()) return std::nullopt;
+  return found - items.begin();
+}
+
+std::string lower_case(std::string_view text) {
+  std::string out(text);
+  for (char& c : out) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return out;
+}
+
+std::string quote(std::string_view text) { return concat('"', text, '"'); }
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string out;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) out += separator;
+    out += items[i];
+  }
+  return out;
+}
+
+std::string fixed(double value, int decimals) {
+  std::array<char, 400> text{};
+  return {text.data(),
+          std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed, decimals).ptr};
+}
+
+void append(std::string& out, std::string_view text) { out += text; }
+
+void append(std::string& out, double value) {
+  std::array<char, 32> text{};
+  out.append(text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr);
+}
+
+void append(std::string& out, const std::vector<int64_t>& values) {
+  out += '[';
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i > 0) out += ", ";
+    append_integer(out, values[i]);
+  }
+  out += ']';
+}
+
+void append_integer(std::string& out, int64_t value) { out += std::to_string(value); }
+
+}  // namespace opgraph

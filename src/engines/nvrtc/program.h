@@ -1,0 +1,68 @@
+// What a generator hands to the engine: CUDA source, and how to launch it. Generating is a pure function.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "plan/engine.h"
+
+namespace opgraph::nvrtc {
+
+/// An address in device memory: in one of the piece's arguments, or in the kernel's scratch.
+struct Pointer {
+  static constexpr int kScratch = -1;
+
+  int argument = kScratch;
+  int64_t byte_offset = 0;
+};
+
+/// The element of a HOST argument, passed by value in its own type.
+struct HostScalar {
+  int argument = 0;
+  DataType type = DataType::FLOAT;
+};
+
+/// A tiled CUtensorMap, passed by value. Axes run from the fastest to the slowest; reads out of bounds give zeros.
+struct TensorMap {
+  Pointer base;
+  DataType type = DataType::NOT_SET;
+  Dims dims;
+  Dims strides;  ///< the first must be 1
+  Dims box;
+  int swizzle_byte_size = 0;  ///< 0, 32, 64 or 128
+};
+
+using Parameter = std::variant<Pointer, HostScalar, TensorMap>;
+
+/// One launch of an `extern "C" __global__` function.
+struct Entry {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::array<int64_t, 3> grid = {1, 1, 1};
+  std::array<int64_t, 3> block = {1, 1, 1};
+  std::array<int64_t, 3> cluster = {1, 1, 1};
+  int64_t shared_memory_byte_size = 0;  ///< dynamic
+  /// Whether the function calls `wait_for_prior_grid()` before it touches global memory, and so may start early.
+  bool may_launch_early = false;
+};
+
+struct Program {
+  std::string source;  ///< includes the files of kernels/ by name, and "ops/formulas.h" and "ops/random.h"
+  std::vector<Entry> entries;
+  int64_t scratch_byte_size = 0;
+};
+
+/// A family of kernels. The engine puts the generator's position in front of the knobs, and takes it off again.
+struct Generator {
+  std::string_view name;
+  /// Whether the piece is of the kind that the generator is for; only then is its refusal worth showing.
+  bool (*is_for)(const ir::Graph& piece);
+  std::vector<plan::Offer> (*propose)(const ir::Graph& piece, const plan::Target& target);
+  Program (*generate)(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target);
+};
+
+}  // namespace opgraph::nvrtc
