@@ -1,0 +1,17 @@
+# opgraph_catch: Catch2 with its main function and "catch_shim.h", for the tests and the samples.
+
+find_package(Catch2 REQUIRED)
+
+add_library(opgraph_catch INTERFACE)
+target_include_directories(opgraph_catch INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+if(Catch2_VERSION VERSION_LESS 3)
+  set(main ${PROJECT_BINARY_DIR}/catch_main.cpp)
+  file(CONFIGURE OUTPUT ${main} CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
+  add_library(opgraph_catch_main STATIC ${main})
+  target_compile_options(opgraph_catch_main PRIVATE -O0)
+  target_link_libraries(opgraph_catch_main PUBLIC Catch2::Catch2)
+  target_link_libraries(opgraph_catch INTERFACE opgraph_catch_main)
+  target_compile_definitions(opgraph_catch INTERFACE OPGRAPH_CATCH2_V2)
+else()
+  target_link_libraries(opgraph_catch INTERFACE Catch2::Catch2WithMain)
+endif()
