@@ -46,6 +46,8 @@ struct Instruction {
   /// ADD, MUL, MIN or MAX, the last two keeping NaN. The other modes are written with these.
   ReductionMode reduction = ReductionMode::NOT_SET;
   AxisSet reduced_axes = 0;
+
+  bool operator==(const Instruction&) const = default;
 };
 
 /// The body runs at every index within `extents`, none of which is 0.
