@@ -1,8 +1,18 @@
 # Finds what the library builds against. Of CUDA and cuDNN only the headers are needed: they are opened at run time.
 
+include(${CMAKE_CURRENT_LIST_DIR}/fetch.cmake)
+
+# What scripts/setup installed.
+list(APPEND CMAKE_PREFIX_PATH $ENV{OPGRAPH_PREFIX} ${PROJECT_SOURCE_DIR}/.deps)
+
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
+find_package(nlohmann_json 3.10 QUIET)
+if(NOT nlohmann_json_FOUND)
+  set(JSON_SystemInclude ON CACHE BOOL "")
+  opgraph_fetch(nlohmann_json nlohmann-json3-dev https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+                d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+endif()
 
 if(OPGRAPH_WITH_CUDA)
   find_path(OPGRAPH_CUDA_INCLUDE_DIR nvrtc.h
@@ -19,13 +29,21 @@ if(OPGRAPH_WITH_ONEDNN)
 endif()
 
 set(OPGRAPH_ENGINES reference simd)
-if(OPGRAPH_WITH_ONEDNN AND OPGRAPH_ONEDNN_INCLUDE_DIR AND OPGRAPH_ONEDNN_LIBRARY)
-  list(APPEND OPGRAPH_ENGINES onednn)
+if(OPGRAPH_WITH_ONEDNN)
+  if(OPGRAPH_ONEDNN_INCLUDE_DIR AND OPGRAPH_ONEDNN_LIBRARY)
+    list(APPEND OPGRAPH_ENGINES onednn)
+  else()
+    message(STATUS "No oneDNN: matmul and convolution on the CPU will be slow. scripts/setup installs it.")
+  endif()
 endif()
-if(OPGRAPH_WITH_CUDA AND OPGRAPH_CUDA_INCLUDE_DIR)
-  list(APPEND OPGRAPH_ENGINES nvrtc cublaslt)
-  if(OPGRAPH_CUDNN_INCLUDE_DIR)
-    list(APPEND OPGRAPH_ENGINES cudnn)
+if(OPGRAPH_WITH_CUDA)
+  if(NOT OPGRAPH_CUDA_INCLUDE_DIR)
+    message(STATUS "No CUDA toolkit: building for the CPU alone. Set CUDAToolkit_ROOT to use one.")
+  elseif(NOT OPGRAPH_CUDNN_INCLUDE_DIR)
+    message(STATUS "No cuDNN 9: convolution and attention on the GPU will be slower. Set CUDNN_PATH to use it.")
+    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt)
+  else()
+    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt cudnn)
   endif()
 endif()
 message(STATUS "opgraph engines: ${OPGRAPH_ENGINES}")

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Shared by the scripts: it enters the project's root and puts the installed tools on the PATH.
+#
+#   OPGRAPH_PREFIX   a conda environment or venv to use in place of .deps/
+#   OPGRAPH_BUILD    the build folder (build/)
+#   OPGRAPH_JOBS     how many processes to run at once (one for each core)
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+prefix=${OPGRAPH_PREFIX:-$PWD/.deps}
+build=$(realpath -m "${OPGRAPH_BUILD:-build}")
+jobs=${OPGRAPH_JOBS:-$(nproc)}
+export PATH=$prefix/bin:$PATH
+export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH}
+
+say() { printf '== [%d:%02d] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# configure [CMAKE_OPTION...]
+configure() {
+  local generator=()
+  [[ -e $build/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S . -B "$build" "${generator[@]}" -DOPGRAPH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$prefix/bin/python" "$@"
+}
+
+# compile TARGET...
+compile() {
+  say "Building $*"
+  cmake --build "$build" --parallel "$jobs" --target "$@"
+}
+
+# in_shards COUNT COMMAND...: runs COUNT copies at once, each with its own OPGRAPH_TEST_SHARD. Fails if one does.
+in_shards() {
+  local count=$1 pids=() status=0 index pid
+  shift
+  for ((index = 0; index < count; ++index)); do
+    (
+      output=$(OPGRAPH_TEST_SHARD=$index/$count "$@" 2>&1) || failure=$?
+      printf '%s\n' "$output"
+      exit "${failure:-0}"
+    ) &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  return $status
+}
