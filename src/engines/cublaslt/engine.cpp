@@ -1,0 +1,77 @@
+#include "engines/cublaslt/engine.h"
+
+#include <algorithm>
+
+#include "engines/cublaslt/kernel.h"
+#include "engines/cublaslt/library.h"
+#include "engines/cublaslt/problem.h"
+#include "plan/cost.h"
+
+namespace opgraph::cublaslt {
+namespace {
+
+constexpr int kOfferCount = 3;
+
+/// The fast 16-bit kernels need rows aligned to 16 bytes, and the older ones that remain fall off with the alignment.
+double alignment_efficiency(const Problem& problem) {
+  if (bit_size(problem.a.stored.type) > 16) return 1;
+  const int64_t alignment =
+      std::min({problem.a.stored.alignment(), problem.b.stored.alignment(), problem.d.alignment()});
+  if (alignment >= 16) return 1;
+  return alignment >= 4 ? 0.3 : 0.12;
+}
+
+double estimate_time(const Problem& problem, const ir::Graph& piece, const Device& device) {
+  const double share = alignment_efficiency(problem);
+  plan::Efficiency efficiency{.memory = 0.92 * std::max(share, 0.5), .arithmetic = 0.93 * share};
+  if (problem.should_use_tf32) {
+    efficiency.arithmetic *= 0.4 * device.tensor_operations_per_time / device.float_operations_per_time;
+  }
+  constexpr double kStartTime = 1.5;  // to fill the pipeline and write the last tile
+  return plan::estimate(piece, device, efficiency) + kStartTime;
+}
+
+class CublasLtEngine final : public plan::Engine {
+ public:
+  std::string_view name() const override { return "cublaslt"; }
+  DeviceKind device_kind() const override { return DeviceKind::CUDA; }
+  bool is_own() const override { return false; }
+
+  std::string version() const override {
+    const size_t number = library().cublasLtGetVersion();
+    return concat(number / 10000, '.', number / 100 % 100, '.', number % 100);
+  }
+
+  std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& target) const override {
+    const Problem problem = match(piece, target);
+    plan::Offer offer{.time = estimate_time(problem, piece, target.device),
+                      .behavior_notes = {BehaviorNote::CUBLASLT_DEPENDENCY}};
+    if (problem.should_use_tf32) offer.numerical_notes.insert(NumericalNote::DOWN_CONVERT_INPUTS);
+    if (problem.should_use_tf32 || problem.a.stored.type != DataType::FLOAT) {
+      offer.numerical_notes.insert(NumericalNote::TENSOR_CORE);
+    }
+    std::vector<plan::Offer> offers;
+    for (int rank = 0; rank < kOfferCount; ++rank) {
+      offer.label = concat("choice ", rank + 1);
+      offer.knobs = {rank};
+      offers.push_back(offer);
+      offer.time *= 1.04;
+    }
+    return offers;
+  }
+
+  std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
+                                              const plan::Target& target,
+                                              std::string_view /*artifact*/) const override {
+    return make_kernel(match(piece, target), static_cast<int>(knobs.at(0)));
+  }
+};
+
+}  // namespace
+
+const plan::Engine& engine() {
+  static const CublasLtEngine instance;
+  return instance;
+}
+
+}  // namespace opgraph::cublaslt
