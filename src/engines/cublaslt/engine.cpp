@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "engines/cublaslt/kernel.h"
 #include "engines/cublaslt/library.h"
 #include "engines/cublaslt/problem.h"
