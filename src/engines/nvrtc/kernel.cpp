@@ -1,0 +1,213 @@
+#include "engines/nvrtc/kernel.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "cuda/driver.h"
+#include "engines/nvrtc/compiler.h"
+
+namespace opgraph::nvrtc {
+namespace {
+
+constexpr size_t kMaxParameterCount = 500;  // a kernel takes 4 KiB of them
+constexpr size_t kMaxTensorMapCount = 16;
+constexpr size_t kMaxTensorMapRank = 5;
+constexpr int64_t kPortableClusterSize = 8;
+
+int64_t cluster_size(const Entry& entry) { return entry.cluster[0] * entry.cluster[1] * entry.cluster[2]; }
+
+void check_limits(const Entry& entry, const Device& device) {
+  const auto is_tensor_map = [](const Parameter& parameter) { return std::holds_alternative<TensorMap>(parameter); };
+  const size_t map_count = std::count_if(entry.parameters.begin(), entry.parameters.end(), is_tensor_map);
+  decline_unless(entry.parameters.size() <= kMaxParameterCount && map_count <= kMaxTensorMapCount,
+                 "the kernel has too many parameters");
+  decline_unless(entry.grid[0] <= INT32_MAX && std::max(entry.grid[1], entry.grid[2]) <= UINT16_MAX,
+                 "the kernel has too many blocks");
+  decline_unless(entry.shared_memory_byte_size <= device.shared_memory_byte_size, "the kernel needs ",
+                 entry.shared_memory_byte_size, " bytes of shared memory but the device has ",
+                 device.shared_memory_byte_size);
+}
+
+void* address(const Pointer& pointer, const plan::Launch& launch) {
+  void* base = pointer.argument == Pointer::kScratch ? launch.scratch : launch.arguments[pointer.argument];
+  return static_cast<char*>(base) + pointer.byte_offset;
+}
+
+/// The copy engine only moves bits, so an element's size is all that it needs to know.
+CUtensorMapDataType tensor_map_type(DataType type) {
+  constexpr std::array kTypes = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                 CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+  return kTypes.at(std::countr_zero(static_cast<uint64_t>(byte_size(type))));
+}
+
+CUtensorMapSwizzle tensor_map_swizzle(int byte_size) {
+  constexpr std::array kSwizzles = {CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
+                                    CU_TENSOR_MAP_SWIZZLE_128B};
+  return kSwizzles.at(std::bit_width(static_cast<unsigned>(byte_size) / 32));
+}
+
+void encode(const TensorMap& map, const plan::Launch& launch, CUtensorMap& encoded) {
+  std::array<cuuint64_t, kMaxTensorMapRank> dims{};
+  std::array<cuuint64_t, kMaxTensorMapRank> byte_strides{};
+  std::array<cuuint32_t, kMaxTensorMapRank> box{};
+  constexpr std::array<cuuint32_t, kMaxTensorMapRank> kSteps = {1, 1, 1, 1, 1};
+  for (size_t axis = 0; axis < map.dims.size(); ++axis) {
+    dims.at(axis) = map.dims[axis];
+    byte_strides.at(axis) = byte_size(map.type, map.strides[axis]);
+    box.at(axis) = map.box[axis];
+  }
+  cuda::check(cuda::driver().cuTensorMapEncodeTiled(
+                  &encoded, tensor_map_type(map.type), map.dims.size(), address(map.base, launch), dims.data(),
+                  &byte_strides[1], box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                  tensor_map_swizzle(map.swizzle_byte_size), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+              "describe a tensor to the copy engine");
+}
+
+/// The values of one launch's parameters. It lives on the stack, and only what is used is written.
+class ParameterValues {
+ public:
+  ParameterValues(const Entry& entry, const plan::Launch& launch) {  // NOLINT(*-member-init)
+    size_t map_count = 0;
+    for (size_t i = 0; i < entry.parameters.size(); ++i) {
+      const Parameter& parameter = entry.parameters[i];
+      if (const auto* pointer = std::get_if<Pointer>(&parameter)) {
+        addresses_[i] = address(*pointer, launch);
+        value_ptrs_[i] = static_cast<void*>(&addresses_[i]);
+      } else if (const auto* scalar = std::get_if<HostScalar>(&parameter)) {
+        value_ptrs_[i] = launch.arguments[scalar->argument];
+      } else {
+        encode(std::get<TensorMap>(parameter), launch, maps_[map_count]);
+        value_ptrs_[i] = &maps_[map_count++];
+      }
+    }
+  }
+
+  void** data() { return value_ptrs_.data(); }
+
+ private:
+  alignas(64) std::array<CUtensorMap, kMaxTensorMapCount> maps_;
+  std::array<void*, kMaxParameterCount> addresses_;
+  std::array<void*, kMaxParameterCount> value_ptrs_;
+};
+
+void launch_entry(const Entry& entry, CUkernel function, const plan::Launch& launch) {
+  const auto narrow = [](int64_t size) { return static_cast<unsigned>(size); };
+  std::array<CUlaunchAttribute, 2> attributes{};
+  unsigned attribute_count = 0;
+  if (cluster_size(entry) > 1) {
+    CUlaunchAttribute& attribute = attributes[attribute_count++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim = {narrow(entry.cluster[0]), narrow(entry.cluster[1]), narrow(entry.cluster[2])};
+  }
+  if (entry.may_launch_early) {
+    CUlaunchAttribute& attribute = attributes[attribute_count++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
+  const CUlaunchConfig config = {.gridDimX = narrow(entry.grid[0]),
+                                 .gridDimY = narrow(entry.grid[1]),
+                                 .gridDimZ = narrow(entry.grid[2]),
+                                 .blockDimX = narrow(entry.block[0]),
+                                 .blockDimY = narrow(entry.block[1]),
+                                 .blockDimZ = narrow(entry.block[2]),
+                                 .sharedMemBytes = narrow(entry.shared_memory_byte_size),
+                                 .hStream = static_cast<CUstream>(launch.stream),
+                                 .attrs = attributes.data(),
+                                 .numAttrs = attribute_count};
+  ParameterValues values(entry, launch);
+  cuda::check(cuda::driver().cuLaunchKernelEx(&config, reinterpret_cast<CUfunction>(function), values.data(), nullptr),
+              "launch a generated kernel");
+}
+
+/// A cubin that the driver holds.
+class Library {
+ public:
+  explicit Library(const std::string& cubin) {
+    cuda::check(cuda::driver().cuLibraryLoadData(&library_, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+                "load a generated kernel");
+  }
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { cuda::driver().cuLibraryUnload(library_); }
+
+  /// The entry's function, ready to launch on the current device.
+  CUkernel prepare(const Entry& entry) const {
+    const cuda::Driver& driver = cuda::driver();
+    CUdevice device = 0;
+    CUkernel kernel = nullptr;
+    CUfunction loaded = nullptr;
+    cuda::check(driver.cuCtxGetDevice(&device), "find the current device");
+    cuda::check(driver.cuLibraryGetKernel(&kernel, library_, entry.name.c_str()), "find a generated kernel");
+    const auto set = [&](CUfunction_attribute attribute, int64_t value) {
+      cuda::check(driver.cuKernelSetAttribute(attribute, static_cast<int>(value), kernel, device),
+                  "configure a generated kernel");
+    };
+    if (entry.shared_memory_byte_size > 0)
+      set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_memory_byte_size);
+    if (cluster_size(entry) > kPortableClusterSize) set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    cuda::check(driver.cuKernelGetFunction(&loaded, kernel), "load a generated kernel on the device");
+    return kernel;
+  }
+
+ private:
+  CUlibrary library_ = nullptr;
+};
+
+class CompiledKernel final : public plan::Kernel {
+ public:
+  CompiledKernel(Program program, std::string key, std::string cubin)
+      : entries_(std::move(program.entries)),
+        scratch_byte_size_(program.scratch_byte_size),
+        key_(std::move(key)),
+        cubin_(std::move(cubin)) {}
+
+  int64_t scratch_byte_size() const override { return scratch_byte_size_; }
+  std::string artifact() const override { return key_ + cubin_; }
+
+  void load() const override {
+    const std::lock_guard lock(mutex_);
+    if (is_loaded_) return;
+    library_ = std::make_unique<Library>(cubin_);
+    functions_.clear();
+    for (const Entry& entry : entries_) functions_.push_back(library_->prepare(entry));
+    is_loaded_ = true;
+  }
+
+  void launch(const plan::Launch& launch) const override {
+    if (!is_loaded_) load();
+    for (size_t i = 0; i < entries_.size(); ++i) launch_entry(entries_[i], functions_[i], launch);
+  }
+
+ private:
+  std::vector<Entry> entries_;
+  int64_t scratch_byte_size_;
+  std::string key_;
+  std::string cubin_;
+
+  mutable std::mutex mutex_;
+  mutable std::atomic<bool> is_loaded_ = false;
+  mutable std::unique_ptr<Library> library_;
+  mutable std::vector<CUkernel> functions_;
+};
+
+}  // namespace
+
+std::shared_ptr<const plan::Kernel> make_kernel(Program program, const Device& device, std::string_view artifact) {
+  for (Entry& entry : program.entries) {
+    check_limits(entry, device);
+    entry.may_launch_early = entry.may_launch_early && device.sm_version >= 90;
+  }
+  std::string key = to_hex(compilation_key(program.source, device.sm_version));
+  std::string cubin = artifact.starts_with(key) ? std::string(artifact.substr(key.size()))
+                                                : compile_to_cubin(program.source, device.sm_version);
+  return std::make_shared<CompiledKernel>(std::move(program), std::move(key), std::move(cubin));
+}
+
+}  // namespace opgraph::nvrtc
