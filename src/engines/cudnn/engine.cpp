@@ -1,0 +1,45 @@
+#include "engines/cudnn/engine.h"
+
+#include "core/error.h"
+#include "engines/cudnn/attention.h"
+#include "engines/cudnn/convolution.h"
+#include "engines/cudnn/kernel.h"
+#include "ops/attention.h"
+#include "ops/ops.h"
+
+namespace opgraph::cudnn {
+namespace {
+
+class Engine final : public plan::Engine {
+ public:
+  std::string_view name() const override { return "cudnn"; }
+  DeviceKind device_kind() const override { return DeviceKind::CUDA; }
+  bool is_own() const override { return false; }
+  std::string version() const override { return library_version(); }
+
+  std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& target) const override {
+    const ir::Node& first = piece.nodes.front();
+    if (ops::is_convolution(first)) return propose_convolution(piece, target);
+    decline_unless(first.is(ops::kAttention) || first.is(ops::kAttentionBackward),
+                   "it takes only a piece that begins with a convolution or attention");
+    return propose_attention(piece, target);
+  }
+
+  std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
+                                              const plan::Target& target, std::string_view artifact) const override {
+    const Choice choice = Choice::from(knobs);
+    const OperationGraph graph = ops::is_convolution(piece.nodes.front())
+                                     ? convolution_graph(piece)
+                                     : attention_graph(piece, choice.may_be_nondeterministic);
+    return make_kernel(graph, choice, target.device, artifact);
+  }
+};
+
+}  // namespace
+
+const plan::Engine& engine() {
+  static const Engine instance;
+  return instance;
+}
+
+}  // namespace opgraph::cudnn
