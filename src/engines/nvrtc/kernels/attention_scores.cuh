@@ -1,0 +1,119 @@
+// What the passes of attention share: which scores are visible, their values, and dropout. See ops/attention.h.
+//
+// A `Problem` is generated. It has a member for each port, the sizes and attributes as constants, and the modifiers.
+#pragma once
+
+#include "attention_tensors.cuh"
+
+inline float exponential(float x) { return fast_exp2(x * kLog2E); }
+inline double exponential(double x) { return exp(x); }
+
+/// The tiles of `tile_size` that overlap a range which does not begin below 0.
+inline Range tiles_of(Range range, int tile_size) {
+  return {range.begin / tile_size, range.begin < range.end ? (range.end + tile_size - 1) / tile_size : 0};
+}
+
+/// One entry of the batch.
+template <class Problem>
+struct Sequence {
+  using Real = typename Problem::Math::Real;
+  static constexpr int kMaskTileSize = 128;
+
+  const Problem& problem;
+  int batch_idx;
+  int q_length = clamp(narrow<int>(problem.seq_len_q({batch_idx, 0, 0})), 0, Problem::kQRowSize);
+  int kv_length = clamp(narrow<int>(problem.seq_len_kv({batch_idx, 0, 0})), 0, Problem::kKvRowSize);
+  int diagonal = Problem::kIsBottomRight ? kv_length - q_length : 0;
+  Real scale = problem.scale();
+
+  /// The keys that any of some queries may see.
+  Range keys_seen_by(Range queries) const {
+    const int end = min(queries.end, q_length);
+    if (queries.begin >= end) return {0, 0};
+    return {max(queries.begin + diagonal - Problem::kLeftBound + 1, 0),
+            min(end + diagonal + Problem::kRightBound, kv_length)};
+  }
+
+  Range keys_seen_by(int query_idx) const { return keys_seen_by({query_idx, query_idx + 1}); }
+
+  /// The queries that may see any of some keys.
+  Range queries_that_see(Range keys) const {
+    const int end = min(keys.end, kv_length);
+    if (keys.begin >= end) return {0, 0};
+    return {max(keys.begin - diagonal - Problem::kRightBound, 0),
+            min(end - 1 - diagonal + Problem::kLeftBound, q_length)};
+  }
+
+  bool is_block_visible(Row query, int key_idx) const {
+    if constexpr (kHas<decltype(problem.block_mask)>) {
+      const int tile_idx = key_idx / kMaskTileSize;
+      const int bits = problem.block_mask({batch_idx, query.head_idx, query.idx / kMaskTileSize}, tile_idx / 8);
+      return (bits >> tile_idx % 8) % 2 != 0;
+    } else {
+      return true;
+    }
+  }
+
+  // Tiles overhang the tensors. These functions take such positions, and their results there must be masked.
+
+  static Row inside(Row query) { return {query.batch_idx, query.head_idx, min(query.idx, Problem::kQRowSize - 1)}; }
+  static int inside(int key_idx) { return min(key_idx, Problem::kKvRowSize - 1); }
+
+  /// The score that goes with an element of Q K'.
+  Real score(Real product, Row query, int key_idx) const {
+    Real value = problem.modify_score(product * scale, inside(query), inside(key_idx));
+    if constexpr (kHas<decltype(problem.bias)>) value += problem.bias(inside(query), inside(key_idx));
+    if constexpr (kHas<decltype(problem.slopes)>) {
+      value += static_cast<Real>(problem.slopes({0, query.head_idx, 0})) * (key_idx - query.idx);
+    }
+    return value;
+  }
+
+  bool is_kept(Row query, int key_idx) const {
+    if constexpr (Problem::kDropoutProbability > 0) {
+      const long long head_idx = static_cast<long long>(batch_idx) * Problem::kQHeadSize + query.head_idx;
+      const long long position = (head_idx * Problem::kQRowSize + query.idx) * Problem::kKvRowSize + key_idx;
+      return opgraph::formulas::random_uniform(problem.seed(), problem.offset(), position) >=
+             static_cast<float>(Problem::kDropoutProbability);
+    } else {
+      return true;
+    }
+  }
+
+  /// Z, by which dropout multiplies a probability.
+  Real dropout_factor(Row query, int key_idx) const {
+    if constexpr (kHas<decltype(problem.dropout_mask)>) {
+      return static_cast<Real>(problem.dropout_mask(inside(query), inside(key_idx))) * problem.dropout_scale();
+    } else {
+      return is_kept(query, key_idx) ? static_cast<Real>(1 / (1 - Problem::kDropoutProbability)) : 0;
+    }
+  }
+};
+
+/// The position of a query among all those of the problem.
+template <class Problem>
+inline long long flat_query_idx(Row query) {
+  return (static_cast<long long>(query.batch_idx) * Problem::kQHeadSize + query.head_idx) * Problem::kQRowSize +
+         query.idx;
+}
+
+/// Calls `body(query)` in a kernel that has a warp for each query.
+template <class Problem, class Body>
+inline void for_query_of_warp(Body body) {
+  const long long flat_idx = static_cast<long long>(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
+  const long long head_idx = flat_idx / Problem::kQRowSize;
+  if (head_idx / Problem::kQHeadSize >= Problem::kBatchSize) return;
+  body(Row{static_cast<int>(head_idx / Problem::kQHeadSize), static_cast<int>(head_idx % Problem::kQHeadSize),
+           static_cast<int>(flat_idx % Problem::kQRowSize)});
+}
+
+/// Writes RNG_DUMP, which the other kernels cannot, as they skip what is masked.
+template <class Problem>
+inline void dump_dropout(const Problem& problem) {
+  for_query_of_warp<Problem>([&](Row query) {
+    const Sequence<Problem> sequence{problem, query.batch_idx};
+    for (int key_idx = lane_idx(); key_idx < Problem::kKvRowSize; key_idx += 32) {
+      problem.rng_dump.write(query, key_idx, sequence.is_kept(query, key_idx) ? 1.0f : 0.0f);
+    }
+  });
+}

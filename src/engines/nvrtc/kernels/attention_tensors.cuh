@@ -1,0 +1,225 @@
+// The tensors on attention's ports, and how their rows reach shared memory and leave the registers.
+#pragma once
+
+#include "attention_products.cuh"
+
+/// A row of a tensor of rank 4.
+struct Row {
+  int batch_idx, head_idx, idx;
+};
+
+inline int clamp(int value, int lowest, int largest) { return min(max(value, lowest), largest); }
+
+/// A port that is left out.
+struct Absent {};
+
+template <class Port>
+constexpr bool kHas = !kIsSame<Port, Absent>;
+
+/// A constant or a scalar of the host.
+template <class T>
+struct Uniform {
+  static constexpr int kVectorSize = 1;
+
+  T value;
+
+  T operator()(Row /*row*/ = {}, int /*col_idx*/ = 0) const { return value; }
+};
+
+// The three ways to find a row's offset.
+
+template <long long kBatchStride, long long kHeadStride, long long kRowStride>
+struct StridedRows {
+  static constexpr bool kIsRagged = false;
+
+  long long operator()(Row row) const {
+    return row.batch_idx * kBatchStride + row.head_idx * kHeadStride + row.idx * kRowStride;
+  }
+};
+
+template <class Offsets, long long kHeadStride, long long kRowStride>
+struct RaggedRows {
+  static constexpr bool kIsRagged = true;
+
+  Offsets offsets;
+
+  long long operator()(Row row) const {
+    return offsets({row.batch_idx, 0, 0}) + row.head_idx * kHeadStride + row.idx * kRowStride;
+  }
+};
+
+template <class Table, int kPageCount, int kPageSize, class Pages>
+struct PagedRows {
+  static constexpr bool kIsRagged = false;
+
+  Table table;
+
+  long long operator()(Row row) const {
+    const unsigned idx = row.idx;
+    const int page_idx =
+        clamp(narrow<int>(table({row.batch_idx, 0, static_cast<int>(idx / kPageSize)})), 0, kPageCount - 1);
+    return Pages()({page_idx, row.head_idx, static_cast<int>(idx % kPageSize)});
+  }
+};
+
+/// The rows are made of aligned runs of `kAlignedSize` elements, as far as is known before the offsets are read.
+template <class ElementType, long long kColStride, int kAlignedSize, class Rows>
+struct Tensor {
+  using Element = ElementType;
+  static constexpr int kVectorSize = kAlignedSize;
+  static constexpr bool kIsRagged = Rows::kIsRagged;
+
+  Element* ptr;
+  Rows rows;
+
+  auto operator()(Row row = {}, int col_idx = 0) const { return load(ptr, rows(row) + col_idx * kColStride); }
+
+  template <class T>
+  void write(Row row, int col_idx, T value) const {
+    store(ptr, rows(row) + col_idx * kColStride, value);
+  }
+
+  /// Whether `count` elements move at once, for a count up to `kVectorSize`.
+  bool is_aligned(int batch_idx, int count) const { return !kIsRagged || rows({batch_idx, 0, 0}) % count == 0; }
+};
+
+/// Whether a port has a row of that index, of `size` rows of which `length` are in use.
+template <class Port>
+inline bool has_row(const Port& /*port*/, int row_idx, int length, int size) {
+  return row_idx < (Port::kIsRagged ? length : size);
+}
+
+/// Writes the one element of a row, if there is such a port and row.
+template <class Port, class T>
+inline void write_row_value(const Port& port, Row row, int length, int size, T value) {
+  if constexpr (kHas<Port>) {
+    if (has_row(port, row.idx, length, size)) port.write(row, 0, value);
+  }
+}
+
+/// Which rows of a tensor a tile holds. Its row r is row `first + r` of the sequence that takes the first row of
+/// `kHeadCount` heads, then their second, and so on.
+template <int kHeadCount = 1>
+struct TileRows {
+  int batch_idx, first_head_idx, first;
+
+  Row operator[](int tile_row_idx) const {
+    const unsigned position = first + tile_row_idx;
+    return {batch_idx, first_head_idx + static_cast<int>(position % kHeadCount),
+            static_cast<int>(position / kHeadCount)};
+  }
+};
+
+/// The whole block fills `kRowCount` rows of a tile from a port of `kColSize` columns, starting at `first_col_idx`.
+/// What lies past `length` or the last column becomes zero. The copies may still be under way when it returns.
+template <int kThreadCount, int kRowCount, int kColSize, class Stored, int kWidth, class Port, class Rows>
+inline void fetch_tile(Tile<Stored, kWidth> tile, const Port& port, Rows rows, int length, int first_col_idx = 0) {
+  constexpr int kUnitSize = 16 / sizeof(Stored);
+  constexpr int kUnitsPerRow = kWidth / kUnitSize;
+  constexpr int kUnitCount = kRowCount * kUnitsPerRow;
+  const auto visit_unit = [&](int step, auto fill) {
+    const unsigned unit_idx = step * kThreadCount + threadIdx.x;
+    if (kUnitCount % kThreadCount != 0 && unit_idx >= kUnitCount) return;
+    const int tile_col_idx = unit_idx % kUnitsPerRow * kUnitSize;
+    const Row row = rows[unit_idx / kUnitsPerRow];
+    const int col_idx = first_col_idx + tile_col_idx;
+    fill(tile.at(unit_idx / kUnitsPerRow, tile_col_idx), row, col_idx, row.idx < length && col_idx < kColSize);
+  };
+  constexpr int kStepCount = (kUnitCount + kThreadCount - 1) / kThreadCount;
+
+  if constexpr (Port::kVectorSize >= kUnitSize) {
+    const auto copy = [&](Stored* unit_ptr, Row row, int col_idx, bool exists) {
+      const auto* source_ptr = port.ptr + (exists ? port.rows(row) + col_idx : 0);
+      if constexpr (kIsSame<typename Port::Element, const Stored>) {
+        copy_async(unit_ptr, source_ptr, exists);
+      } else {
+        decltype(load_vector<kUnitSize>(source_ptr, 0)) source = {};
+        if (exists) source = load_vector<kUnitSize>(source_ptr, 0);
+        Arithmetic<Stored> values[kUnitSize];
+        unrolled<kUnitSize>([&](int i) { values[i] = source[i]; });
+        store_vector(unit_ptr, 0, pack<Stored>(values));
+      }
+    };
+    if (port.is_aligned(rows.batch_idx, kUnitSize)) {
+#pragma unroll 8
+      for (int step = 0; step < kStepCount; ++step) visit_unit(step, copy);
+      return;
+    }
+  }
+#pragma unroll 1
+  for (int step = 0; step < kStepCount; ++step) {
+    visit_unit(step, [&](Stored* unit_ptr, Row row, int col_idx, bool exists) {
+      Arithmetic<Stored> values[kUnitSize];
+      unrolled<kUnitSize>([&](int i) { values[i] = exists && col_idx + i < kColSize ? port(row, col_idx + i) : 0; });
+      store_vector(unit_ptr, 0, pack<Stored>(values));
+    });
+  }
+}
+
+/// Writes a lane's elements of row `r` of a fragment, times `factor`, to a row of `kColSize` columns.
+template <int kColSize, class Port, class Fragment, class Real>
+inline void write_fragment_row(const Port& port, Row row, int first_col_idx, Fragment& fragment, int r, Real factor) {
+  unrolled<Fragment::kColCount / 2>([&](int pair) {
+    const int col_idx = first_col_idx + Fragment::col_idx(2 * pair);
+    const Real values[2] = {fragment(r, 2 * pair) * factor, fragment(r, 2 * pair + 1) * factor};
+    if constexpr (Port::kVectorSize >= 2 && !Port::kIsRagged) {
+      if (col_idx < kColSize) store_vector(port.ptr, port.rows(row) + col_idx, pack<typename Port::Element>(values));
+    } else {
+      if (col_idx < kColSize) port.write(row, col_idx, values[0]);
+      if (col_idx + 1 < kColSize) port.write(row, col_idx + 1, values[1]);
+    }
+  });
+}
+
+/// The largest magnitude in row `r` of a fragment. The whole warp must call it.
+template <class Fragment>
+inline auto row_amax(Fragment& fragment, int r) {
+  auto largest = opgraph::formulas::abs(fragment(r, 0));
+  unrolled<Fragment::kColCount>(
+      [&](int c) { largest = opgraph::formulas::maximum(largest, opgraph::formulas::abs(fragment(r, c))); });
+  return reduce_lanes<Maximum<decltype(largest)>, 4>(largest);
+}
+
+/// The indices from `begin` up to `end`.
+struct Range {
+  int begin, end;
+
+  bool contains(int idx) const { return idx >= begin && idx < end; }
+};
+
+/// The whole block calls `use(tile_idx, stage_idx)` for each wanted tile in order, after `fetch` with the same
+/// arguments has filled that stage of shared memory. The other stages are filled meanwhile. Copies that were started
+/// before have also arrived by the first use, and shared memory is free again when it returns.
+template <int kStageCount, class IsWanted, class Fetch, class Use>
+inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) {
+  const auto wanted_from = [&](int tile_idx) {
+    while (tile_idx < tiles.end && !is_wanted(tile_idx)) ++tile_idx;
+    return tile_idx;
+  };
+  int fetched_idx = wanted_from(tiles.begin);
+  int used_idx = fetched_idx;
+  const auto fetch_next = [&](int stage_idx) {
+    if (fetched_idx < tiles.end) {
+      fetch(fetched_idx, stage_idx);
+      fetched_idx = wanted_from(fetched_idx + 1);
+    }
+    commit_copies();
+  };
+#pragma unroll 1
+  for (int stage_idx = 0; stage_idx < kStageCount - 1; ++stage_idx) fetch_next(stage_idx);
+#pragma unroll 1
+  for (unsigned stage_idx = 0; used_idx < tiles.end; stage_idx = (stage_idx + 1) % kStageCount) {
+    if constexpr (kStageCount == 1) {
+      __syncthreads();
+      fetch_next(0);
+    }
+    wait_for_copies<kStageCount == 1 ? 0 : kStageCount - 2>();
+    __syncthreads();
+    if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
+    use(used_idx, stage_idx);
+    used_idx = wanted_from(used_idx + 1);
+  }
+  commit_copies();
+  wait_for_copies<0>();
+  __syncthreads();
+}
