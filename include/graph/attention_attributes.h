@@ -12,8 +12,8 @@ namespace opgraph {
 
 class Graph;
 
-/// Adds pointwise nodes to the graph that it is given, and returns the new scores (or their gradient). It runs when
-/// the operation graph is built, and may use the tensors of the outer graph.
+/// Adds pointwise nodes to the graph that it is given, and returns the new scores (or their gradient). It may use the
+/// tensors of the outer graph. It runs once: when the operation graph is built, or for an earlier `key` or `print`.
 using ScoreModifier = std::function<TensorPtr(std::shared_ptr<Graph>, TensorPtr)>;
 
 template <class Self>
@@ -37,6 +37,10 @@ class AttentionAttributesOf : public AttributesOf<Self> {
   Self& set_padding_mask(bool value) { return this->set("padding_mask", value); }
   Self& set_seq_len_q(const TensorPtr& lengths) { return this->input("SEQ_LEN_Q", lengths); }
   Self& set_seq_len_kv(const TensorPtr& lengths) { return this->input("SEQ_LEN_KV", lengths); }
+  /// The lengths as a prefix sum of B + 1 entries.
+  Self& set_cu_seq_len_q(const TensorPtr& sums) { return this->input("CU_SEQ_LEN_Q", sums); }
+  Self& set_cu_seq_len_kv(const TensorPtr& sums) { return this->input("CU_SEQ_LEN_KV", sums); }
+  Self& set_block_mask(const TensorPtr& mask) { return this->input("Block_mask", mask); }
 
   Self& set_diagonal_alignment(DiagonalAlignment alignment) { return this->set("diagonal_alignment", alignment); }
   /// The keys that a query sees up to the diagonal, which counts as one.
@@ -84,10 +88,6 @@ class SdpaAttributes : public AttentionAttributesOf<SdpaAttributes> {
   SdpaAttributes& set_is_inference(bool value) { return set_generate_stats(!value); }
   SdpaAttributes& set_logit_max(const TensorPtr& max) { return output("Max", max); }
   SdpaAttributes& set_score_sum_exp(const TensorPtr& sum_exp) { return output("Sum_exp", sum_exp); }
-  /// The lengths as a prefix sum of B + 1 entries.
-  SdpaAttributes& set_cu_seq_len_q(const TensorPtr& sums) { return input("CU_SEQ_LEN_Q", sums); }
-  SdpaAttributes& set_cu_seq_len_kv(const TensorPtr& sums) { return input("CU_SEQ_LEN_KV", sums); }
-  SdpaAttributes& set_block_mask(const TensorPtr& mask) { return input("Block_mask", mask); }
   SdpaAttributes& set_paged_attention_k_table(const TensorPtr& table) { return input("Page_table_K", table); }
   SdpaAttributes& set_paged_attention_v_table(const TensorPtr& table) { return input("Page_table_V", table); }
   SdpaAttributes& set_paged_attention_max_seq_len_kv(int size) { return set("paged_attention_max_seq_len_kv", size); }
@@ -124,18 +124,18 @@ class AttentionBackwardAttributesOf : public AttentionAttributesOf<Self> {
 
 class SdpaBackwardAttributes : public AttentionBackwardAttributesOf<SdpaBackwardAttributes> {
  public:
-  OPGRAPH_INPUTS(Q, K, V, O, dO, Stats, Attn_scale, Bias, SEQ_LEN_Q, SEQ_LEN_KV, Seed, Offset, Dropout_mask,
-                 Dropout_scale, Dropout_scale_inv, SINK_TOKEN)
+  OPGRAPH_INPUTS(Q, K, V, O, dO, Stats, Attn_scale, Bias, SEQ_LEN_Q, SEQ_LEN_KV, CU_SEQ_LEN_Q, CU_SEQ_LEN_KV,
+                 Block_mask, Seed, Offset, Dropout_mask, Dropout_scale, Dropout_scale_inv, SINK_TOKEN)
   OPGRAPH_OUTPUTS(dQ, dK, dV, dBias, RNG_DUMP, DSINK_TOKEN)
 };
 
 /// Of FP8 and MXFP8.
 class SdpaFp8BackwardAttributes : public AttentionBackwardAttributesOf<SdpaFp8BackwardAttributes> {
  public:
-  OPGRAPH_INPUTS(Q, K, V, O, dO, Stats, Attn_scale, Bias, SEQ_LEN_Q, SEQ_LEN_KV, Seed, Offset, Dropout_mask,
-                 Dropout_scale, Dropout_scale_inv, SINK_TOKEN, Descale_Q, Descale_K, Descale_V, Descale_O, Descale_dO,
-                 Descale_S, Descale_dP, Scale_S, Scale_dQ, Scale_dK, Scale_dV, Scale_dP, Q_T, K_T, dO_T, dO_f16,
-                 Descale_Q_T, Descale_K_T, Descale_dO_T)
+  OPGRAPH_INPUTS(Q, K, V, O, dO, Stats, Attn_scale, Bias, SEQ_LEN_Q, SEQ_LEN_KV, CU_SEQ_LEN_Q, CU_SEQ_LEN_KV,
+                 Block_mask, Seed, Offset, Dropout_mask, Dropout_scale, Dropout_scale_inv, SINK_TOKEN, Descale_Q,
+                 Descale_K, Descale_V, Descale_O, Descale_dO, Descale_S, Descale_dP, Scale_S, Scale_dQ, Scale_dK,
+                 Scale_dV, Scale_dP, Q_T, K_T, dO_T, dO_f16, Descale_Q_T, Descale_K_T, Descale_dO_T)
   OPGRAPH_OUTPUTS(dQ, dK, dV, dBias, RNG_DUMP, DSINK_TOKEN, Amax_dQ, Amax_dK, Amax_dV, Amax_dP)
 };
 

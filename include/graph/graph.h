@@ -27,7 +27,8 @@ namespace opgraph {
 
 namespace api {
 struct GraphState;
-}
+class Plans;
+}  // namespace api
 
 /// The results of an operation. One that was not asked for is null.
 template <size_t kCount>
@@ -68,13 +69,18 @@ using KnobChoices = std::unordered_map<KnobType, int64_t>;
 /// A graph with its handle and buffers, from `Graph::bind`. It keeps the plans alive, but not the buffers.
 class BoundGraph {
  public:
+  BoundGraph() = default;
+
   /// Executes the selected plan.
   Status operator()() const;
 
  private:
   friend class Graph;
 
-  std::shared_ptr<const api::GraphState> state_;
+  BoundGraph(std::shared_ptr<const api::Plans> plans, const Handle& handle, std::vector<void*> pointers,
+             void* workspace);
+
+  std::shared_ptr<const api::Plans> plans_;
   Handle handle_ = Handle::cpu();
   std::vector<void*> pointers_;
   void* workspace_ = nullptr;
@@ -128,108 +134,112 @@ class Graph {
   // Operations: see docs/operations.md. A result is virtual and has no type, dims or strides, until the caller or
   // `validate` gives them. It is named "<node>::<port>".
 
-  TensorPtr pointwise(TensorPtr a, PointwiseAttributes attributes);
-  TensorPtr pointwise(TensorPtr a, TensorPtr b, PointwiseAttributes attributes);
-  TensorPtr pointwise(TensorPtr a, TensorPtr b, TensorPtr c, PointwiseAttributes attributes);
-  TensorPtr hard_sigmoid(TensorPtr x, PointwiseAttributes attributes = {});
-  TensorPtr hard_swish(TensorPtr x, PointwiseAttributes attributes = {});
+  TensorPtr pointwise(TensorPtr a, const PointwiseAttributes& attributes);
+  TensorPtr pointwise(TensorPtr a, TensorPtr b, const PointwiseAttributes& attributes);
+  TensorPtr pointwise(TensorPtr a, TensorPtr b, TensorPtr c, const PointwiseAttributes& attributes);
+  TensorPtr hard_sigmoid(TensorPtr x, const PointwiseAttributes& attributes = {});
+  TensorPtr hard_swish(TensorPtr x, const PointwiseAttributes& attributes = {});
   /// Reduces the dims that the caller sets to 1 in the result.
-  TensorPtr reduction(TensorPtr x, ReductionAttributes attributes);
-  TensorPtr softmax(TensorPtr x, SoftmaxAttributes attributes = {});
-  TensorPtr rng(TensorPtr seed, TensorPtr offset, RngAttributes attributes);
+  TensorPtr reduction(TensorPtr x, const ReductionAttributes& attributes);
+  TensorPtr softmax(TensorPtr x, const SoftmaxAttributes& attributes = {});
+  TensorPtr rng(TensorPtr seed, TensorPtr offset, const RngAttributes& attributes);
 
-  TensorPtr matmul(TensorPtr a, TensorPtr b, MatmulAttributes attributes = {});
+  TensorPtr matmul(TensorPtr a, TensorPtr b, const MatmulAttributes& attributes = {});
   TensorPtr moe_grouped_matmul(TensorPtr token, TensorPtr weight, TensorPtr first_token_offset, TensorPtr token_index,
-                               TensorPtr token_ks, MoeGroupedMatmulAttributes attributes);
+                               TensorPtr token_ks, const MoeGroupedMatmulAttributes& attributes);
   TensorPtr moe_grouped_matmul_bwd(TensorPtr doutput, TensorPtr token, TensorPtr first_token_offset,
-                                   MoeGroupedMatmulBwdAttributes attributes);
+                                   const MoeGroupedMatmulBwdAttributes& attributes);
   /// Y, scale.
-  Tensors<2> block_scale_quantize(TensorPtr x, BlockScaleQuantizeAttributes attributes);
-  TensorPtr block_scale_dequantize(TensorPtr x, TensorPtr scale, BlockScaleDequantizeAttributes attributes);
+  Tensors<2> block_scale_quantize(TensorPtr x, const BlockScaleQuantizeAttributes& attributes);
+  TensorPtr block_scale_dequantize(TensorPtr x, TensorPtr scale, const BlockScaleDequantizeAttributes& attributes);
 
-  TensorPtr conv_fprop(TensorPtr x, TensorPtr w, ConvFpropAttributes attributes);
-  TensorPtr conv_dgrad(TensorPtr dy, TensorPtr w, ConvDgradAttributes attributes);
-  TensorPtr conv_wgrad(TensorPtr dy, TensorPtr x, ConvWgradAttributes attributes);
+  TensorPtr conv_fprop(TensorPtr x, TensorPtr w, const ConvFpropAttributes& attributes);
+  TensorPtr conv_dgrad(TensorPtr dy, TensorPtr w, const ConvDgradAttributes& attributes);
+  TensorPtr conv_wgrad(TensorPtr dy, TensorPtr x, const ConvWgradAttributes& attributes);
   /// `bias` may be null.
-  TensorPtr causal_conv1d(TensorPtr x, TensorPtr w, TensorPtr bias, CausalConv1dAttributes attributes = {});
+  TensorPtr causal_conv1d(TensorPtr x, TensorPtr w, TensorPtr bias, const CausalConv1dAttributes& attributes = {});
   /// DX, DW, DBIAS (null if `bias` is).
   Tensors<3> causal_conv1d_backward(TensorPtr dy, TensorPtr x, TensorPtr w, TensorPtr bias,
-                                    CausalConv1dBackwardAttributes attributes = {});
+                                    const CausalConv1dBackwardAttributes& attributes = {});
   /// Y, Index.
-  Tensors<2> resample(TensorPtr x, ResampleAttributes attributes);
+  Tensors<2> resample(TensorPtr x, const ResampleAttributes& attributes);
 
-  TensorPtr reshape(TensorPtr x, ReshapeAttributes attributes);
-  TensorPtr transpose(TensorPtr x, TransposeAttributes attributes);
-  TensorPtr slice(TensorPtr x, SliceAttributes attributes);
-  TensorPtr concatenate(std::vector<TensorPtr> parts, ConcatenateAttributes attributes);
-  TensorPtr gather(TensorPtr x, TensorPtr index, GatherAttributes attributes);
-  TensorPtr scatter(TensorPtr x, TensorPtr index, TensorPtr updates, ScatterAttributes attributes);
-  TensorPtr pad(TensorPtr x, PadAttributes attributes);
+  TensorPtr reshape(TensorPtr x, const ReshapeAttributes& attributes);
+  TensorPtr transpose(TensorPtr x, const TransposeAttributes& attributes);
+  TensorPtr slice(TensorPtr x, const SliceAttributes& attributes);
+  TensorPtr concatenate(std::vector<TensorPtr> parts, const ConcatenateAttributes& attributes);
+  TensorPtr gather(TensorPtr x, TensorPtr index, const GatherAttributes& attributes);
+  TensorPtr scatter(TensorPtr x, TensorPtr index, TensorPtr updates, const ScatterAttributes& attributes);
+  TensorPtr pad(TensorPtr x, const PadAttributes& attributes);
 
   /// Y, MEAN, INV_VARIANCE.
-  Tensors<3> layernorm(TensorPtr x, TensorPtr scale, TensorPtr bias, LayernormAttributes attributes);
-  Tensors<3> adalayernorm(TensorPtr x, TensorPtr scale, TensorPtr bias, AdaLayernormAttributes attributes);
-  Tensors<3> instancenorm(TensorPtr x, TensorPtr scale, TensorPtr bias, InstancenormAttributes attributes);
-  Tensors<3> group_norm(TensorPtr x, TensorPtr scale, TensorPtr bias, GroupNormAttributes attributes);
+  Tensors<3> layernorm(TensorPtr x, TensorPtr scale, TensorPtr bias, const LayernormAttributes& attributes);
+  Tensors<3> adalayernorm(TensorPtr x, TensorPtr scale, TensorPtr bias, const AdaLayernormAttributes& attributes);
+  Tensors<3> instancenorm(TensorPtr x, TensorPtr scale, TensorPtr bias, const InstancenormAttributes& attributes);
+  Tensors<3> group_norm(TensorPtr x, TensorPtr scale, TensorPtr bias, const GroupNormAttributes& attributes);
   /// Y, INV_VARIANCE.
-  Tensors<2> rmsnorm(TensorPtr x, TensorPtr scale, RmsnormAttributes attributes);
+  Tensors<2> rmsnorm(TensorPtr x, TensorPtr scale, const RmsnormAttributes& attributes);
   /// Y, MEAN, INV_VARIANCE, NEXT_RUNNING_MEAN, NEXT_RUNNING_VAR.
-  Tensors<5> batchnorm(TensorPtr x, TensorPtr scale, TensorPtr bias, BatchnormAttributes attributes);
+  Tensors<5> batchnorm(TensorPtr x, TensorPtr scale, TensorPtr bias, const BatchnormAttributes& attributes);
   TensorPtr batchnorm_inference(TensorPtr x, TensorPtr mean, TensorPtr inv_variance, TensorPtr scale, TensorPtr bias,
-                                BatchnormInferenceAttributes attributes);
+                                const BatchnormInferenceAttributes& attributes);
   /// DX, DSCALE, DBIAS.
-  Tensors<3> layernorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale, LayernormBackwardAttributes attributes);
+  Tensors<3> layernorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale,
+                                const LayernormBackwardAttributes& attributes);
   Tensors<3> adalayernorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale,
-                                   AdaLayernormBackwardAttributes attributes);
+                                   const AdaLayernormBackwardAttributes& attributes);
   Tensors<3> instancenorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale,
-                                   InstancenormBackwardAttributes attributes);
-  Tensors<3> batchnorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale, BatchnormBackwardAttributes attributes);
+                                   const InstancenormBackwardAttributes& attributes);
+  Tensors<3> batchnorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale,
+                                const BatchnormBackwardAttributes& attributes);
   Tensors<3> rmsnorm_backward(TensorPtr dy, TensorPtr x, TensorPtr scale, TensorPtr inv_variance,
-                              RmsnormBackwardAttributes attributes);
+                              const RmsnormBackwardAttributes& attributes);
   /// SUM, SQ_SUM.
-  Tensors<2> genstats(TensorPtr x, GenstatsAttributes attributes);
+  Tensors<2> genstats(TensorPtr x, const GenstatsAttributes& attributes);
   /// EQ_SCALE, EQ_BIAS, MEAN, INV_VARIANCE, NEXT_RUNNING_MEAN, NEXT_RUNNING_VAR.
   Tensors<6> bn_finalize(TensorPtr sum, TensorPtr sq_sum, TensorPtr scale, TensorPtr bias, TensorPtr epsilon,
-                         TensorPtr accum_count, BnFinalizeAttributes attributes);
+                         TensorPtr accum_count, const BnFinalizeAttributes& attributes);
   /// DSCALE, DBIAS, EQ_SCALE_DY, EQ_SCALE_X, EQ_BIAS.
   Tensors<5> dbn_weight(TensorPtr dy, TensorPtr x, TensorPtr mean, TensorPtr inv_variance, TensorPtr scale,
-                        DbnWeightAttributes attributes);
+                        const DbnWeightAttributes& attributes);
 
   /// O, Stats.
-  Tensors<2> sdpa(TensorPtr q, TensorPtr k, TensorPtr v, SdpaAttributes attributes);
+  Tensors<2> sdpa(TensorPtr q, TensorPtr k, TensorPtr v, const SdpaAttributes& attributes);
   /// dQ, dK, dV.
   Tensors<3> sdpa_backward(TensorPtr q, TensorPtr k, TensorPtr v, TensorPtr o, TensorPtr d_o, TensorPtr stats,
-                           SdpaBackwardAttributes attributes);
+                           const SdpaBackwardAttributes& attributes);
   /// O, Stats, Amax_S, Amax_O.
   Tensors<4> sdpa_fp8(TensorPtr q, TensorPtr k, TensorPtr v, TensorPtr descale_q, TensorPtr descale_k,
                       TensorPtr descale_v, TensorPtr descale_s, TensorPtr scale_s, TensorPtr scale_o,
-                      SdpaAttributes attributes);
+                      const SdpaAttributes& attributes);
   /// MXFP8: O, Stats, Amax_O.
   Tensors<3> sdpa_fp8(TensorPtr q, TensorPtr k, TensorPtr v, TensorPtr descale_q, TensorPtr descale_k,
-                      TensorPtr descale_v, SdpaAttributes attributes);
+                      TensorPtr descale_v, const SdpaAttributes& attributes);
   /// dQ, dK, dV, Amax_dQ, Amax_dK, Amax_dV, Amax_dP.
   Tensors<7> sdpa_fp8_backward(TensorPtr q, TensorPtr k, TensorPtr v, TensorPtr o, TensorPtr d_o, TensorPtr stats,
                                TensorPtr descale_q, TensorPtr descale_k, TensorPtr descale_v, TensorPtr descale_o,
                                TensorPtr descale_do, TensorPtr descale_s, TensorPtr descale_dp, TensorPtr scale_s,
                                TensorPtr scale_dq, TensorPtr scale_dk, TensorPtr scale_dv, TensorPtr scale_dp,
-                               SdpaFp8BackwardAttributes attributes);
+                               const SdpaFp8BackwardAttributes& attributes);
   /// MXFP8: dQ, dK, dV, Amax_dQ, Amax_dK, Amax_dV.
   Tensors<6> sdpa_fp8_backward(TensorPtr q, TensorPtr q_t, TensorPtr k, TensorPtr k_t, TensorPtr v, TensorPtr o_f16,
                                TensorPtr d_o_f16, TensorPtr d_o, TensorPtr d_o_t, TensorPtr stats, TensorPtr descale_q,
                                TensorPtr descale_q_t, TensorPtr descale_k, TensorPtr descale_k_t, TensorPtr descale_v,
-                               TensorPtr descale_do, TensorPtr descale_do_t, SdpaFp8BackwardAttributes attributes);
+                               TensorPtr descale_do, TensorPtr descale_do_t,
+                               const SdpaFp8BackwardAttributes& attributes);
   /// The old names of `sdpa` and `sdpa_backward`.
-  Tensors<2> scaled_dot_product_flash_attention(TensorPtr q, TensorPtr k, TensorPtr v, SdpaAttributes attributes);
+  Tensors<2> scaled_dot_product_flash_attention(TensorPtr q, TensorPtr k, TensorPtr v,
+                                                const SdpaAttributes& attributes);
   Tensors<3> scaled_dot_product_flash_attention_backward(TensorPtr q, TensorPtr k, TensorPtr v, TensorPtr o,
                                                          TensorPtr d_o, TensorPtr stats,
-                                                         SdpaBackwardAttributes attributes);
+                                                         const SdpaBackwardAttributes& attributes);
   /// `x` inside the band and `b` outside it. The last four tensors may be null.
   TensorPtr diagonal_band_mask(TensorPtr x, TensorPtr b, TensorPtr seq_len_q, TensorPtr seq_len_kv,
                                TensorPtr left_bound, TensorPtr shift_right_bound,
-                               DiagonalBandMaskAttributes attributes);
+                               const DiagonalBandMaskAttributes& attributes);
   /// `freqs` holds the angles.
-  TensorPtr rope(TensorPtr x, TensorPtr freqs, RopeAttributes attributes = {});
-  TensorPtr rope_backward(TensorPtr dy, TensorPtr freqs, RopeBackwardAttributes attributes = {});
+  TensorPtr rope(TensorPtr x, TensorPtr freqs, const RopeAttributes& attributes = {});
+  TensorPtr rope_backward(TensorPtr dy, TensorPtr freqs, const RopeBackwardAttributes& attributes = {});
 
   // Building. Where a later step takes a handle, it is for the frontend's sake: the device is already chosen.
 
@@ -381,7 +391,9 @@ class Graph {
  private:
   friend struct api::GraphState;
 
-  std::shared_ptr<api::GraphState> state_;
+  Status build_operation_graph_for(const Handle* handle);
+
+  std::unique_ptr<api::GraphState> state_;
 };
 
 std::ostream& operator<<(std::ostream& stream, const Graph& graph);

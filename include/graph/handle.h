@@ -22,8 +22,9 @@ class Handle {
  public:
   /// The thread's current GPU if there is a GPU, else the CPU.
   Handle();
-  /// The thread's current GPU, and whichever stream the caller's cuDNN handle has at the time of each call.
-  Handle(cudnnContext* cudnn_handle) : device_index_(kCurrentGpu), cudnn_handle_(cudnn_handle) {}
+  /// The thread's current GPU, and whichever stream the caller's cuDNN handle has at the time of each call. Null
+  /// gives the default handle.
+  Handle(cudnnContext* cudnn_handle);
 
   /// Buffers are host memory, and a call returns when its work is done.
   static Handle cpu() { return {kCpu, nullptr}; }

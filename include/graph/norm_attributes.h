@@ -21,8 +21,10 @@ class NormAttributesOf : public AttributesOf<Self> {
 template <class Self>
 class NormBackwardAttributesOf : public AttributesOf<Self> {
  public:
-  OPGRAPH_INPUTS(DY, X, SCALE, MEAN, INV_VARIANCE)
+  OPGRAPH_INPUTS(DY, X, SCALE, MEAN, INV_VARIANCE, EPSILON)
   OPGRAPH_OUTPUTS(DX, DSCALE, DBIAS)
+  /// For when there are no saved statistics, which are then computed again.
+  Self& set_epsilon(const TensorPtr& epsilon) { return this->input("EPSILON", epsilon); }
   Self& set_saved_mean_and_inv_variance(const TensorPtr& mean, const TensorPtr& inv_variance) {
     this->input("MEAN", mean);
     return this->input("INV_VARIANCE", inv_variance);
@@ -82,7 +84,7 @@ class InstancenormBackwardAttributes : public NormBackwardAttributesOf<Instancen
 class RmsnormBackwardAttributes : public AttributesOf<RmsnormBackwardAttributes> {
  public:
   OPGRAPH_INPUTS(DY, X, SCALE, INV_VARIANCE)
-  OPGRAPH_OUTPUTS(DX, DSCALE, DBIAS)
+  OPGRAPH_OUTPUTS(DX, Dscale, Dbias)
   /// A setter, and required.
   RmsnormBackwardAttributes& has_dbias(bool value) { return set("has_dbias", value); }
   bool get_has_dbias() const { return get_or("has_dbias", false); }

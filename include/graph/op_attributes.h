@@ -163,6 +163,8 @@ class ResampleAttributes : public AttributesOf<ResampleAttributes> {
   ResampleAttributes& set_stride(const std::vector<int64_t>& stride) { return set_ratios("stride", stride); }
   ResampleAttributes& set_pre_padding(const std::vector<int64_t>& pad) { return set_ratios("pre_padding", pad); }
   ResampleAttributes& set_post_padding(const std::vector<int64_t>& pad) { return set_ratios("post_padding", pad); }
+  ResampleMode get_resampling_mode() const { return get_or("resampling_mode", ResampleMode::NOT_SET); }
+  bool get_generate_index() const { return get_or("generate_index", false); }
 
   template <class F = Fraction>
   ResampleAttributes& set_window(const std::vector<F>& window) {
@@ -274,6 +276,13 @@ class RngAttributes : public AttributesOf<RngAttributes> {
   /// Replaces the seed and offset tensors.
   RngAttributes& set_seed(std::optional<int64_t> seed) { return set("seed", seed); }
   RngAttributes& set_bernoulli_probability(std::optional<double> p) { return set("bernoulli_probability", p); }
+  /// By default 0 and 1, here and in the next.
+  RngAttributes& set_uniform_range(double min, double max) {
+    return set("uniform_minimum", min).set("uniform_maximum", max);
+  }
+  RngAttributes& set_normal_moments(double mean, double standard_deviation) {
+    return set("normal_mean", mean).set("normal_standard_deviation", standard_deviation);
+  }
   std::vector<int64_t> get_dim() const { return get_list("dim"); }
   std::vector<int64_t> get_stride() const { return get_list("stride"); }
   RngDistribution get_distribution() const { return get_or("distribution", RngDistribution::NOT_SET); }

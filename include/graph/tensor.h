@@ -98,7 +98,14 @@ class Tensor {
   Status parse(const std::string& json);
 
  private:
+  friend struct TensorAccess;
+
   void store(const Number& scalar, ScalarType scalar_type);
+  template <class Member, class T>
+  Tensor& set(Member& member, const T& value) {
+    member = value;
+    return *this;
+  }
 
   std::string name_;
   DataType type_ = DataType::NOT_SET;

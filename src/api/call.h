@@ -1,0 +1,40 @@
+// From the forms in which a caller passes buffers and shapes to the one that the runtime takes.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/compilation.h"
+
+namespace opgraph::api {
+
+/// A caller's array of addresses.
+struct PointerArray {
+  void* const* pointers = nullptr;
+  int count = 0;
+};
+
+/// The address of each argument, in order. Fails with INVALID_VARIANT_PACK if one is missing.
+class Addresses {
+ public:
+  Addresses(const std::vector<Argument>& arguments, const UidMap& pack);
+  Addresses(const std::vector<Argument>& arguments, const TensorMap& pack);
+  Addresses(const std::vector<Argument>& arguments, PointerArray array);
+  Addresses(const Addresses&) = delete;
+
+  std::span<void* const> span() const { return span_; }
+
+ private:
+  std::span<void*> reserve(size_t count);
+
+  std::array<void*, 48> few_;  // so that most calls allocate nothing
+  std::vector<void*> many_;
+  std::span<void* const> span_;
+};
+
+/// Fails unless the three lists are equally long.
+std::vector<runtime::ShapeOverride> zip_overrides(const Uids& uids, const Shapes& shapes, const Shapes& strides);
+
+}  // namespace opgraph::api

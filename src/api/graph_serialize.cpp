@@ -1,0 +1,104 @@
+// Graph: its description as JSON, and its plan file.
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "api/boundary.h"
+#include "api/graph_state.h"
+#include "api/handle.h"
+#include "api/masks.h"
+#include "core/hash.h"
+#include "core/log.h"
+#include "format/description_json.h"
+
+namespace opgraph {
+namespace {
+
+using api::guarded;
+using enum ErrorCode;
+
+/// With its score modifiers, unless the graph is too incomplete for them to run.
+ir::Description describe(api::Declaration& declaration) {
+  const Status status = guarded(INVALID_VALUE, [&] { run_score_modifiers(declaration); });
+  if (status.is_bad()) log_line(LogLevel::INFO, "the description lacks its score modifiers: ", status.err_msg);
+  return translate(declaration).description;
+}
+
+void forget_shapes(ir::Graph& graph) {
+  for (ir::Value& value : graph.values) {
+    value.dims.clear();
+    value.strides.clear();
+  }
+}
+
+/// The JSON of the description, or of the reason why there is none.
+std::string description_text(api::Declaration& declaration, bool has_shapes) {
+  ir::Description description;
+  const Status status = guarded(INVALID_VALUE, [&] { description = describe(declaration); });
+  if (status.is_bad()) description.settings.name = "not a graph: " + status.err_msg;
+  if (!has_shapes) forget_shapes(description.graph);
+  return format::to_json(description);
+}
+
+void load_plan(api::GraphState& state, const Handle& handle, std::string_view plan_file) {
+  auto compilation = std::make_unique<runtime::Compilation>(plan_file, HandleAccess::device(handle));
+  api::Declaration declaration = api::declare(compilation->description());
+  for (const ir::ValueId id : api::packed_masks(compilation->description().graph)) {
+    declaration.tensors[id]->set_data_type(DataType::BOOLEAN);
+  }
+  auto plans = std::make_shared<api::Plans>(std::move(compilation), declaration.tensors);
+  plans->build(0, {});
+  plans->selected().warm_up(HandleAccess::queue(handle));
+  state.declaration = std::move(declaration);
+  state.plans = std::move(plans);
+}
+
+}  // namespace
+
+size_t Graph::key() const {
+  return hash_bytes(description_text(state_->declaration, !state_->declaration.settings.is_dynamic_shape_enabled));
+}
+
+std::string Graph::print() const { return description_text(state_->declaration, true); }
+
+std::ostream& operator<<(std::ostream& stream, const Graph& graph) { return stream << graph.print(); }
+
+Status Graph::parse(const std::string& json) {
+  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
+    state_->declaration = api::declare(format::description_from_json(json));
+    state_->plans.reset();
+  });
+}
+
+Status Graph::serialize(std::vector<uint8_t>& data) const {
+  return guarded(GRAPH_EXECUTION_FAILED, [&] {
+    const std::string plan_file = state_->plans_or_fail().selected().serialize();
+    data.assign(plan_file.begin(), plan_file.end());
+  });
+}
+
+Status Graph::deserialize(const Handle& handle, const std::vector<uint8_t>& data) {
+  return guarded(UNSUPPORTED_GRAPH_FORMAT,
+                 [&] { load_plan(*state_, handle, {reinterpret_cast<const char*>(data.data()), data.size()}); });
+}
+
+Status Graph::save(const std::string& path) const {
+  return guarded(GRAPH_EXECUTION_FAILED, [&] {
+    const std::string plan_file = state_->plans_or_fail().selected().serialize();
+    std::ofstream file(path, std::ios::binary);
+    file << plan_file << std::flush;
+    require(file.good(), INVALID_VALUE, "the plan could not be written to ", quote(path));
+  });
+}
+
+Status Graph::load(const Handle& handle, const std::string& path) {
+  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
+    const std::ifstream file(path, std::ios::binary);
+    require(file.good(), INVALID_VALUE, "the plan file ", quote(path), " could not be read");
+    std::ostringstream text;
+    text << file.rdbuf();
+    load_plan(*state_, handle, text.view());
+  });
+}
+
+}  // namespace opgraph
