@@ -49,9 +49,10 @@ const Nvrtc& api() {
   return instance;
 }
 
+/// The suppressed warnings are about unused variables.
 std::vector<std::string> options(int sm_version) {
   std::vector<std::string> list = {concat("--gpu-architecture=sm_", sm_version, sm_version == 90 ? "a" : ""),
-                                   "--std=c++17", "--device-as-default-execution-space"};
+                                   "--std=c++17", "--diag-suppress=177,550", "--device-as-default-execution-space"};
   if (api().major > 12 || api().minor >= 4) list.emplace_back("--minimal");  // fewer built-in declarations to parse
   return list;
 }

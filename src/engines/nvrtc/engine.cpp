@@ -6,6 +6,8 @@
 #include "core/error.h"
 #include "engines/nvrtc/compiler.h"
 #include "engines/nvrtc/kernel.h"
+#include "engines/nvrtc/loops/generator.h"
+#include "engines/nvrtc/loops/scatter.h"
 
 namespace opgraph::nvrtc {
 namespace {
@@ -13,6 +15,8 @@ namespace {
 const std::vector<const Generator*>& generators() {
   static const std::vector<const Generator*> list = {
       // One on each line.
+      &kFusedLoop,
+      &kOwnedScatter,
   };
   return list;
 }

@@ -15,6 +15,8 @@ inline unsigned char* dynamic_shared_memory() {
   return dynamic_shared_bytes;
 }
 
+inline void prefetch_to_l2(const void* ptr) { asm volatile("prefetch.global.L2 [%0];" ::"l"(ptr)); }
+
 // The special function unit, within 2 ulp. The fast forms take subnormal numbers as zero.
 
 inline float approximate_exp2(float x) {
@@ -98,6 +100,11 @@ inline unsigned e4m3_pair_to_half_pair(unsigned short bits) {
 #if __CUDA_ARCH__ >= 900
 /// A barrier of all the threads of a cluster, which also orders their accesses to memory.
 inline void sync_cluster() { asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory"); }
+
+/// Waits until every block of the cluster is running, after which its shared memory may be written.
+inline void wait_for_cluster_start() {
+  asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+}
 
 /// Where block `block_rank` of this cluster has the shared variable that this block has at `ptr`.
 template <class T>

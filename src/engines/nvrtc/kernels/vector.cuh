@@ -110,3 +110,9 @@ inline void store_vector(Element* ptr, Offset off, const Vector<Element, kCount>
     }
   }
 }
+
+/// Starts bringing element `off` of an array in global memory to the cache.
+template <class Element, class Offset>
+inline void prefetch(const Element* ptr, Offset off) {
+  prefetch_to_l2(ptr + off / kPerUnit<Element>);
+}

@@ -1,0 +1,113 @@
+#include "engines/nvrtc/loops/access.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace opgraph::nvrtc::loops {
+namespace {
+
+using fusion::AxisSet;
+using fusion::Instruction;
+using fusion::Loop;
+
+constexpr int64_t kVectorByteSize = 16;
+
+void add_terms(std::vector<std::string>& terms, const std::vector<Digit>& digits, const std::string& index) {
+  const bool is_sum = index.find(' ') != std::string::npos;
+  for (size_t i = digits.size(); i-- > 0;) {
+    const Digit& digit = digits[i];
+    if (digit.stride == 0) continue;
+    std::string steps;
+    if (digit.divisor > 1) steps += concat(" / ", digit.divisor);
+    if (i + 1 < digits.size()) steps += concat(" % ", digit.extent);
+    if (digit.stride != 1) steps += concat(" * ", digit.stride);
+    terms.push_back(is_sum && !steps.empty() ? concat('(', index, ')', steps) : index + steps);
+  }
+}
+
+/// Whether an integer instruction is known to give a multiple of `factor`.
+bool is_multiple(const Loop& loop, int idx, int64_t factor) {
+  const Instruction& instruction = loop.body[idx];
+  if (instruction.opcode == fusion::Opcode::CONSTANT) return instruction.constant.as_integer() % factor == 0;
+  return instruction.pointwise == PointwiseMode::MUL &&
+         std::ranges::any_of(instruction.operands, [&](int operand) { return is_multiple(loop, operand, factor); });
+}
+
+/// Whether the first element of every chunk is aligned for a vector of `size` elements along `axes`.
+bool is_aligned(const Loop& loop, const Tiling& tiling, const Instruction& access, AxisSet axes, int64_t size) {
+  const int64_t bits = size * bit_size(access.element_type);
+  if (bits < 8 || access.alignment < std::min(bits / 8, kVectorByteSize)) return false;
+  const bool is_indirect = access.opcode == fusion::Opcode::LOAD && !access.operands.empty();
+  if (is_indirect && !is_multiple(loop, access.operands[0], size)) return false;
+
+  // With edges, what counts is the distance from the access that the chunks follow.
+  Dims strides = access.strides;
+  int64_t offset = access.offset;
+  if (tiling.has_edges()) {
+    const Instruction& followed = loop.body[tiling.aligned_access];
+    offset -= followed.offset;
+    for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] -= followed.strides[axis];
+  }
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (!fusion::has_axis(axes, axis) && strides[axis] % size != 0) return false;
+  }
+  const std::vector<Digit> along = digits(loop, axes, access.strides);
+  return offset % size == 0 &&
+         std::all_of(along.begin() + 1, along.end(), [&](const Digit& digit) { return digit.stride % size == 0; });
+}
+
+Run run_along(const Loop& loop, const Tiling& tiling, const Instruction& access, AxisSet axes, int64_t size) {
+  const bool is_store = access.opcode == fusion::Opcode::STORE;
+  if (size == 1 || (access.axes & axes) == 0) return Run::SAME;
+  if (is_store && access.axes != loop.all_axes()) return Run::SCATTERED;
+  const auto varies = [&](int operand) { return (loop.body[operand].axes & axes) != 0; };
+  if (!is_store && std::ranges::any_of(access.operands, varies)) return Run::SCATTERED;
+
+  const std::vector<Digit> along = digits(loop, axes, access.strides);
+  const bool may_carry = along.size() > 1 && (tiling.has_edges() || along[0].extent % size != 0);
+  if (may_carry) return Run::SCATTERED;
+  if (along[0].stride == 0) return Run::SAME;
+  return along[0].stride == 1 && is_aligned(loop, tiling, access, axes, size) ? Run::VECTOR : Run::SCATTERED;
+}
+
+}  // namespace
+
+std::vector<Digit> digits(const Loop& loop, AxisSet axes, const Dims& strides) {
+  std::vector<Digit> result;
+  int64_t divisor = 1;
+  for (size_t axis = loop.extents.size(); axis-- > 0;) {
+    if (!fusion::has_axis(axes, axis)) continue;
+    if (!result.empty() && result.back().stride * result.back().extent == strides[axis]) {
+      result.back().extent *= loop.extents[axis];
+    } else {
+      result.push_back({divisor, loop.extents[axis], strides[axis]});
+    }
+    divisor *= loop.extents[axis];
+  }
+  return result;
+}
+
+std::string position(const Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,
+                     const std::string& row, const std::string& col) {
+  std::vector<std::string> terms;
+  add_terms(terms, digits(loop, tiling.row_axes(loop), strides), row);
+  add_terms(terms, digits(loop, tiling.col_axes, strides), col);
+  if (terms.empty()) return concat(offset);
+  const std::string sum = join(terms, " + ");
+  return offset == 0 ? sum : concat(sum, offset < 0 ? " - " : " + ", offset < 0 ? -offset : offset);
+}
+
+Runs runs_of(const Loop& loop, const Tiling& tiling, const Instruction& access) {
+  Runs runs = {run_along(loop, tiling, access, tiling.row_axes(loop), tiling.chunk_row_size),
+               run_along(loop, tiling, access, tiling.col_axes, tiling.chunk_col_size)};
+  if (runs.row == Run::VECTOR && runs.col == Run::VECTOR) runs.row = Run::SCATTERED;
+  return runs;
+}
+
+bool is_heavy(const Loop& loop, const Instruction& instruction) {
+  const bool is_access = instruction.opcode == fusion::Opcode::LOAD || instruction.opcode == fusion::Opcode::STORE;
+  return is_access && loop.size(loop.all_axes() & ~instruction.axes) < 8;
+}
+
+}  // namespace opgraph::nvrtc::loops

@@ -1,0 +1,44 @@
+// Where a chunk's elements lie in memory, and whether they can move as vectors.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engines/nvrtc/loops/tiling.h"
+
+namespace opgraph::nvrtc::loops {
+
+/// One digit of a flattened index, and the stride that it is multiplied by.
+struct Digit {
+  int64_t divisor;
+  int64_t extent;
+  int64_t stride;
+};
+
+/// The digits of the flattened index along `axes`, the fastest first, and as few as `strides` allow.
+std::vector<Digit> digits(const fusion::Loop& loop, fusion::AxisSet axes, const Dims& strides);
+
+/// An expression for `offset + dot(index, strides)`, given expressions for the row and the column.
+std::string position(const fusion::Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,
+                     const std::string& row, const std::string& col);
+
+/// How an access changes along one side of a chunk.
+enum class Run {
+  SAME,       ///< one element serves the whole side
+  VECTOR,     ///< the elements are contiguous and aligned
+  SCATTERED,  ///< each element needs an access of its own
+};
+
+/// At most one side is a VECTOR.
+struct Runs {
+  Run row = Run::SAME;
+  Run col = Run::SAME;
+};
+
+/// For a LOAD or STORE. The operands of an indirect LOAD must not vary along the columns.
+Runs runs_of(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& access);
+
+/// Whether the instruction is a LOAD or STORE of at least an eighth of the loop's indices.
+bool is_heavy(const fusion::Loop& loop, const fusion::Instruction& instruction);
+
+}  // namespace opgraph::nvrtc::loops

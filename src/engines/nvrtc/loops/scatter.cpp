@@ -1,0 +1,131 @@
+// A line is the elements that differ along the scattered axis alone. Its positions are dealt out to some threads, each
+// of which reads all of the line's indices and applies the updates to the positions that it owns.
+#include "engines/nvrtc/loops/scatter.h"
+
+#include <algorithm>
+
+#include "engines/nvrtc/loops/access.h"
+#include "engines/nvrtc/source.h"
+#include "ops/ops.h"
+#include "plan/cost.h"
+
+namespace opgraph::nvrtc {
+namespace {
+
+constexpr int64_t kScatterThreadCount = 128;
+constexpr int64_t kScatterThreadsPerCore = 1024;
+constexpr double kIndexScanTime = 0.02;
+constexpr double kUpdateTime = 0.5;
+
+class Scatter {
+ public:
+  Scatter(const ir::Graph& piece, const Device& device)
+      : piece_(piece),
+        node_(piece.nodes[0]),
+        y_(piece[node_.outputs[0]]),
+        axis_(node_.get<size_t>("axis")),
+        line_count_(volume(y_.dims) / y_.dims[axis_]),
+        owner_count_(std::clamp<int64_t>(device.core_count * kScatterThreadsPerCore / line_count_, 1, y_.dims[axis_])),
+        is_adding_(node_.get<ScatterMode>("mode") == ScatterMode::ADD),
+        has_sums_(is_adding_ && y_.type != node_.compute_type) {}
+
+  double thread_time() const {
+    const auto update_count = static_cast<double>(input("UPDATES").dims[axis_]);
+    return update_count * (kIndexScanTime + kUpdateTime / static_cast<double>(owner_count_));
+  }
+
+  Program program() const {
+    Entry entry{.name = "scatter",
+                .grid = {ceil_div(line_count_ * owner_count_, kScatterThreadCount), 1, 1},
+                .block = {kScatterThreadCount, 1, 1},
+                .may_launch_early = true};
+    std::vector<std::string> declarations = {concat(type_name(node_.compute_type), "* sum_ptr")};
+    entry.parameters.emplace_back(Pointer{});
+    for (const ir::ValueId id : piece_.arguments()) {
+      const ir::Value& value = piece_[id];
+      const bool is_host = value.storage == ir::Storage::HOST;
+      declarations.push_back(concat(type_name(value.type), is_host ? " " : "* ", name(value)));
+      entry.parameters.push_back(is_host ? Parameter(HostScalar{id, value.type}) : Pointer{id});
+    }
+    Source source;
+    source.line("#include \"common.cuh\"");
+    source.open_kernel(entry.name, concat(kScatterThreadCount), declarations);
+    write_body(source);
+    source.close();
+    return {source.text(), {entry}, has_sums_ ? byte_size(node_.compute_type, volume(y_.dims)) : 0};
+  }
+
+ private:
+  const ir::Value& input(std::string_view port) const { return piece_[node_.input(port)]; }
+  static std::string name(const ir::Value& value) {
+    return concat("arg", value.uid.value_or(0), value.storage == ir::Storage::HOST ? "" : "_ptr");
+  }
+
+  /// The arguments of `load` or `store` for a position on the thread's line.
+  std::string address(const std::string& ptr, const Dims& dims, const Dims& strides,
+                      const std::string& position) const {
+    const fusion::Loop space{.extents = dims};
+    const loops::Tiling lines{.col_axes = fusion::AxisSet{1} << axis_};
+    return concat(ptr, ", ", loops::position(space, lines, strides, 0, "line_idx", position));
+  }
+
+  std::string read(const ir::Value& value, const std::string& position) const {
+    if (value.is_constant()) return literal(value.constant.converted_to(value.type));
+    if (value.storage == ir::Storage::HOST) return concat("widen(", name(value), ')');
+    return concat("load(", address(name(value), value.dims, value.strides, position), ')');
+  }
+
+  void write_body(Source& source) const {
+    const int64_t size = y_.dims[axis_];
+    const std::string y = address(name(y_), y_.dims, y_.strides, "position");
+    const std::string target = has_sums_ ? address("sum_ptr", y_.dims, row_major_strides(y_.dims), "position") : y;
+    const std::string each_owned =
+        concat("for (long long position = owner_idx; position < ", size, "; position += ", owner_count_, ") ");
+    std::string update = read(input("UPDATES"), "update_idx");
+    if (is_adding_) update = concat("load(", target, ") + round_to<", type_name(node_.compute_type), ">(", update, ')');
+
+    const bool is_line_contiguous = y_.strides[axis_] == 1;
+    source.line("const long long thread_idx = blockIdx.x * ", kScatterThreadCount, "LL + threadIdx.x;");
+    source.line("if (thread_idx >= ", line_count_ * owner_count_, ") return;");
+    source.line("const long long line_idx = thread_idx ",
+                is_line_contiguous ? concat("/ ", owner_count_) : concat("% ", line_count_), ';');
+    source.line("const long long owner_idx = thread_idx ",
+                is_line_contiguous ? concat("% ", owner_count_) : concat("/ ", line_count_), ';');
+    source.line("wait_for_prior_grid();");
+    source.line(each_owned, "store(", target, ", ", read(input("X"), "position"), ");");
+    source.open("for (long long update_idx = 0; update_idx < ", input("UPDATES").dims[axis_], "; ++update_idx)");
+    source.line("long long position = round_to<long long>(", read(input("INDEX"), "update_idx"), ");");
+    source.line("if (position < 0) position += ", size, ';');
+    source.line("if (position < 0 || position >= ", size, " || position % ", owner_count_, " != owner_idx) continue;");
+    source.line("store(", target, ", ", update, ");");
+    source.close();
+    if (has_sums_) source.line(each_owned, "store(", y, ", load(", target, "));");
+  }
+
+  const ir::Graph& piece_;
+  const ir::Node& node_;
+  const ir::Value& y_;
+  size_t axis_;
+  int64_t line_count_;
+  int64_t owner_count_;  ///< threads for each line
+  bool is_adding_;
+  bool has_sums_;  ///< whether sums are kept in scratch, in the compute type, to be rounded once
+};
+
+bool is_scatter(const ir::Graph& piece) { return piece.nodes.size() == 1 && piece.nodes[0].is(ops::kScatter); }
+
+std::vector<plan::Offer> propose_scatter(const ir::Graph& piece, const plan::Target& target) {
+  const double time =
+      plan::estimate(piece, target.device, {.memory = 0.5}) + Scatter(piece, target.device).thread_time();
+  return {{.label = "scatter, each position owned by one thread", .time = time}};
+}
+
+Program generate_scatter(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
+  return Scatter(piece, target.device).program();
+}
+
+}  // namespace
+
+const Generator kOwnedScatter = {"scatter", is_scatter, propose_scatter, generate_scatter};
+
+}  // namespace opgraph::nvrtc

@@ -1,0 +1,167 @@
+#include "engines/nvrtc/loops/teamwork.h"
+
+#include <algorithm>
+
+namespace opgraph::nvrtc::loops {
+namespace {
+
+constexpr int64_t kSlotAlignment = 16;
+
+std::string accumulator_list(const std::vector<int>& reduces) {
+  std::vector<std::string> names(reduces.size());
+  std::ranges::transform(reduces, names.begin(), accumulator_name);
+  return join(names, ", ");
+}
+
+}  // namespace
+
+std::string team_type(const Teams& teams) {
+  return concat("Team<", teams.inner_count, ", ", teams.row_count, ", ", teams.outer_count, '>');
+}
+
+Teamwork::Teamwork(const Work& work, const Pass& pass, Values& values, Source& source, Signature& signature)
+    : work_(work), pass_(pass), tiling_(pass.tiling), values_(values), source_(source), signature_(signature) {
+  const fusion::AxisSet row_axes = tiling_.row_axes(work.loop);
+  if (pass.sweeps.empty() || row_axes == 0) return;
+  column_reductions_ = reductions(pass.sweeps.back(), row_axes);
+  totals_ = reductions(pass.sweeps.back(), work.loop.all_axes());
+}
+
+std::vector<int> Teamwork::reductions(std::vector<int> among, fusion::AxisSet axes) const {
+  std::erase_if(among,
+                [&](int idx) { return !work_.is(idx, fusion::Opcode::REDUCE) || work_[idx].reduced_axes != axes; });
+  return among;
+}
+
+int64_t Teamwork::state_count(int reduce) const {
+  const fusion::AxisSet axes = work_[reduce].reduced_axes;
+  if (axes == tiling_.col_axes) return tiling_.chunk_row_size;
+  return axes == work_.loop.all_axes() ? 1 : tiling_.chunk_count * tiling_.chunk_col_size;
+}
+
+int64_t Teamwork::exchange_byte_size(const std::vector<int>& reduces, int64_t team_count, int64_t source_count) const {
+  if (source_count == 1) return 0;
+  int64_t bytes = 0;
+  for (const int reduce : reduces) {
+    bytes += round_up(source_count * state_count(reduce) * team_count * work_.state_byte_size(reduce), kSlotAlignment);
+  }
+  return bytes;
+}
+
+std::string Teamwork::partials_ptr(int reduce, const std::vector<Partials>& among) {
+  return signature_.scratch(work_.reduction(reduce) + "::State", concat("partials", reduce, "_ptr"),
+                            std::ranges::find(among, reduce, &Partials::reduce)->byte_offset);
+}
+
+void Teamwork::declare(int reduce) {
+  source_.line("Accumulator<", work_.reduction(reduce), ", ", state_count(reduce), "> ", accumulator_name(reduce), ';');
+}
+
+void Teamwork::exchange_in_block(const std::string& function, const std::vector<int>& reduces) {
+  if (tiling_.teams.member_count() == 1) return;
+  const int64_t bytes = exchange_byte_size(reduces, tiling_.teams.row_count, tiling_.teams.part_count());
+  block_buffer_byte_size_ = std::max(block_buffer_byte_size_, bytes);
+  source_.line("RowTeam::", function, '(', bytes > 0 ? "block_buffer.next()" : "nullptr", ", ",
+               accumulator_list(reduces), ");");
+}
+
+void Teamwork::define_results(const std::vector<int>& reduces) {
+  for (const int reduce : reduces) {
+    const std::string state = concat(accumulator_name(reduce), ".states[", values_.rows().value(), ']');
+    const bool is_plain = work_.methods[reduce] == Method::PLAIN;
+    values_.define_result(reduce, is_plain ? state : concat(work_.reduction(reduce), "::result(", state, ')'));
+  }
+}
+
+void Teamwork::begin_block() {
+  for (const int reduce : column_reductions_) declare(reduce);
+  for (const int reduce : totals_) declare(reduce);
+}
+
+void Teamwork::inherit(const std::vector<int>& needed) {
+  std::vector<int> reduces;
+  for (const Partials& partials : pass_.inherited) {
+    if (!std::ranges::binary_search(needed, partials.reduce)) continue;
+    reduces.push_back(partials.reduce);
+    declare(partials.reduce);
+    source_.line("RowTeam::add_partials<", partials.count, ">(", accumulator_name(partials.reduce), ", ",
+                 partials_ptr(partials.reduce, pass_.inherited), " + row_idx, ", tiling_.row_count(work_.loop), "LL);");
+  }
+  if (reduces.empty()) return;
+  exchange_in_block("reduce", reduces);
+  define_results(reduces);
+}
+
+void Teamwork::begin_sweep(const std::vector<int>& sinks) {
+  for (const int reduce : reductions(sinks, tiling_.col_axes)) declare(reduce);
+}
+
+void Teamwork::end_sweep(const std::vector<int>& sinks, const std::string& row_guard) {
+  const std::vector<int> reduces = reductions(sinks, tiling_.col_axes);
+  if (reduces.empty()) return;
+  if (tiling_.split_count > 1 && !tiling_.is_cluster) {
+    exchange_in_block("reduce_to_leader", reduces);
+    source_.open("if (", all_of({row_guard, "RowTeam::member_idx() == 0"}), ')');
+    for (const int reduce : reduces) {
+      source_.line(accumulator_name(reduce), ".save(", partials_ptr(reduce, pass_.saved), " + split_idx * ",
+                   tiling_.row_count(work_.loop), " + row_idx);");
+    }
+    source_.close();
+    return;
+  }
+  exchange_in_block("reduce", reduces);
+  if (tiling_.is_cluster) {
+    cluster_buffer_byte_size_ =
+        std::max(cluster_buffer_byte_size_, exchange_byte_size(reduces, tiling_.teams.row_count, tiling_.split_count));
+    source_.line("RowTeam::reduce_cluster<", tiling_.split_count, ">(cluster_buffer.next(), ",
+                 accumulator_list(reduces), ");");
+  }
+  define_results(reduces);
+}
+
+void Teamwork::open_leaders(const Teams& teams, const std::vector<int>& reduces) {
+  const int64_t bytes = exchange_byte_size(reduces, teams.row_count, teams.part_count());
+  source_.line();
+  if (bytes > 0 && shared_memory_byte_size() > 0) source_.line("__syncthreads();");
+  last_exchange_byte_size_ = std::max(last_exchange_byte_size_, bytes);
+  source_.line(team_type(teams), "::reduce_to_leader(dynamic_shared_memory(), ", accumulator_list(reduces), ");");
+  source_.open("if (", team_type(teams), "::member_idx() == 0)");
+}
+
+void Teamwork::end_block(const Chunks::Layout& layout) {
+  if (!column_reductions_.empty()) {
+    open_leaders({.row_count = tiling_.teams.inner_count, .outer_count = tiling_.teams.row_count}, column_reductions_);
+    Chunks chunks(work_, values_, source_, layout);
+    chunks.for_each([&] {
+      for (const int reduce : column_reductions_) {
+        source_.line(accumulator_name(reduce), ".save<", tiling_.chunk_col_size, ">(",
+                     partials_ptr(reduce, pass_.saved), " + row_block_idx * ", tiling_.col_count(work_.loop),
+                     " + col_idx, ", chunks.counter().value(), " * ", tiling_.chunk_col_size, ");");
+      }
+    });
+    source_.close();
+  }
+  if (!totals_.empty()) {
+    open_leaders({.inner_count = tiling_.teams.thread_count()}, totals_);
+    for (const int reduce : totals_) {
+      source_.line(accumulator_name(reduce), ".save(", partials_ptr(reduce, pass_.saved), " + blockIdx.x);");
+    }
+    source_.close();
+  }
+}
+
+Source Teamwork::declarations() const {
+  Source source;
+  if (block_buffer_byte_size_ > 0) source.line("DoubleBuffer block_buffer = {0, ", block_buffer_byte_size_, "};");
+  if (cluster_buffer_byte_size_ > 0) {
+    source.line("DoubleBuffer cluster_buffer = {", 2 * block_buffer_byte_size_, ", ", cluster_buffer_byte_size_, "};");
+    source.line("wait_for_cluster_start();");
+  }
+  return source;
+}
+
+int64_t Teamwork::shared_memory_byte_size() const {
+  return std::max(2 * (block_buffer_byte_size_ + cluster_buffer_byte_size_), last_exchange_byte_size_);
+}
+
+}  // namespace opgraph::nvrtc::loops

@@ -1,0 +1,148 @@
+#include "engines/nvrtc/loops/values.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "engines/nvrtc/emitter.h"
+#include "engines/nvrtc/loops/access.h"
+
+namespace opgraph::nvrtc::loops {
+namespace {
+
+using fusion::Instruction;
+using enum fusion::Opcode;
+
+/// Indices overshoot the extents by up to a step, hence the margin.
+bool has_small_indices(const fusion::Loop& loop) {
+  return loop.size(loop.all_axes()) < INT32_MAX / 4 &&
+         std::ranges::all_of(
+             loop.body,
+             [&](const Instruction& access) {
+               return access.strides.empty() ||
+                      std::abs(access.offset) + extent(loop.extents, access.strides) < INT32_MAX;
+             });
+}
+
+}  // namespace
+
+std::string Counter::from(const std::string& base, int64_t step) const {
+  if (count == 1) return base;
+  return step == 1 ? concat(base, " + ", name) : concat(base, " + ", name, " * ", step);
+}
+
+std::string all_of(std::vector<std::string> conditions) {
+  std::erase(conditions, "");
+  return join(conditions, " && ");
+}
+
+std::string Signature::argument(const Instruction& access) {
+  const std::string_view type = type_name(access.element_type);
+  const std::string name = concat("arg", access.argument, access.opcode == HOST_SCALAR ? "" : "_ptr");
+  if (access.opcode == HOST_SCALAR) {
+    parameters_.try_emplace(name, type, HostScalar{access.argument, access.element_type});
+  } else {
+    parameters_.try_emplace(name, concat(access.opcode == LOAD ? "const " : "", type, '*'), Pointer{access.argument});
+  }
+  return name;
+}
+
+std::string Signature::scratch(const std::string& type, const std::string& name, int64_t byte_offset) {
+  parameters_.try_emplace(name, type + '*', Pointer{.byte_offset = byte_offset});
+  return name;
+}
+
+void Signature::write_kernel(Source& source, Entry& entry, const std::string& bounds, const Source& body) const {
+  std::vector<std::string> declarations;
+  for (const auto& [name, parameter] : parameters_) {
+    declarations.push_back(concat(parameter.first, ' ', name));
+    entry.parameters.push_back(parameter.second);
+  }
+  source.open_kernel(entry.name, bounds, declarations);
+  source.insert(body);
+  source.close();
+}
+
+Values::Values(const Work& work, const Tiling& tiling, Source& source, Signature& signature)
+    : work_(work),
+      tiling_(tiling),
+      source_(source),
+      signature_(signature),
+      index_type_(has_small_indices(work.loop) ? "int" : "long long"),
+      is_defined_(work.loop.body.size()) {}
+
+std::string Values::name(int idx, const Place& place) {
+  if (is_literal(work_[idx])) return expression(idx, place);
+  if (is_swept(idx) || rows().count == 1) return value_name(idx);
+  return concat(value_name(idx), '[', place.r.value(), ']');
+}
+
+std::string Values::position_at(const Dims& strides, int64_t offset, const Place& place) const {
+  return position(work_.loop, tiling_, strides, offset, place.r.from(place.row), place.c.from("col_idx"));
+}
+
+std::string Values::expression(int idx, const Place& place) {
+  const Instruction& instruction = work_[idx];
+  if (work_.is(idx, LOAD)) return masked(idx, place, concat("load(", address(idx, place), ')'), "0");
+  if (work_.is(idx, INDEX)) return position_at(instruction.strides, instruction.offset, place);
+  if (work_.is(idx, HOST_SCALAR)) return concat("widen(", signature_.argument(instruction), ')');
+  std::vector<std::string> operands;
+  operands.reserve(instruction.operands.size());
+  for (const int operand : instruction.operands) operands.push_back(name(operand, place));
+  return pure_expression(instruction, operands);
+}
+
+std::string Values::address(int idx, const Place& place) {
+  const Instruction& access = work_[idx];
+  std::string off = position_at(access.strides, access.offset, place);
+  if (work_.is(idx, LOAD) && !access.operands.empty()) {
+    const std::string shift = name(access.operands[0], place);
+    if (shift != "0") off += " + " + shift;
+  }
+  return concat(signature_.argument(access), ", ", off);
+}
+
+std::string Values::masked(int idx, const Place& place, const std::string& read, const std::string& zero) {
+  const std::vector<int>& operands = work_[idx].operands;
+  const bool always_reads = operands.empty() || work_[operands[1]].constant.bits != 0;
+  return always_reads ? read : concat(name(operands[1], place), " != 0 ? ", read, " : ", zero);
+}
+
+std::string Values::store(int idx, const Place& place) {
+  const fusion::AxisSet lacking = ~work_[idx].axes & ~(is_swept(idx) ? 0 : tiling_.col_axes);
+  Dims weights(work_.loop.extents.size());
+  for (size_t axis = 0; axis < weights.size(); ++axis) weights[axis] = fusion::has_axis(lacking, axis) ? 1 : 0;
+  const std::string distance = position_at(weights, 0, place);
+  return concat(distance == "0" ? "" : concat("if (", distance, " == 0) "), "store(", address(idx, place), ", ",
+                name(work_[idx].operands[0], place), ");");
+}
+
+void Values::define(const std::vector<int>& chosen) {
+  std::vector<int> missing;
+  std::vector<std::string> expressions;
+  for (const int idx : chosen) {
+    if (is_defined_[idx] || is_swept(idx) || is_literal(work_[idx])) continue;
+    if (work_.is(idx, REDUCE) || work_.is(idx, STORE)) continue;
+    missing.push_back(idx);
+    expressions.push_back(expression(idx, {.r = rows()}));
+  }
+  assign(missing, expressions);
+}
+
+void Values::define_result(int idx, const std::string& value) { assign({idx}, {value}); }
+
+void Values::assign(const std::vector<int>& chosen, const std::vector<std::string>& expressions) {
+  if (chosen.empty()) return;
+  const bool is_array = rows().count > 1;
+  for (const int idx : chosen) {
+    is_defined_[idx] = true;
+    if (is_array) source_.line(type_name(work_[idx].type), ' ', value_name(idx), rows().dimension(), ';');
+  }
+  rows().repeat(source_, [&] {
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      const std::string declaration = is_array ? "" : concat("const ", type_name(work_[chosen[i]].type), ' ');
+      source_.line(declaration, name(chosen[i], {.r = rows()}), " = ", expressions[i], ';');
+    }
+  });
+}
+
+}  // namespace opgraph::nvrtc::loops

@@ -1,0 +1,217 @@
+#include "engines/nvrtc/loops/writer.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "engines/nvrtc/emitter.h"
+#include "engines/nvrtc/loops/chunks.h"
+#include "engines/nvrtc/loops/pass.h"
+#include "engines/nvrtc/loops/teamwork.h"
+
+namespace opgraph::nvrtc::loops {
+namespace {
+
+using enum fusion::Opcode;
+
+class PassWriter {
+ public:
+  PassWriter(const Work& work, const Pass& pass)
+      : work_(work),
+        loop_(work.loop),
+        pass_(pass),
+        tiling_(pass.tiling),
+        values_(work, tiling_, body_, signature_),
+        teamwork_(work, pass, values_, body_, signature_) {}
+
+  Entry write(Source& source, std::string name) {
+    Source kernel = write_indices();
+    teamwork_.begin_block();
+    open_rows();
+    write_rows();
+    if (loops_over_rows()) body_.close();
+    teamwork_.end_block(chunk_layout("first_col_idx", ""));
+    kernel.insert(teamwork_.declarations());
+    kernel.line("wait_for_prior_grid();");
+    kernel.insert(body_);
+
+    Entry entry{.name = std::move(name),
+                .grid = {tiling_.block_count(), 1, 1},
+                .block = {tiling_.teams.thread_count(), 1, 1},
+                .cluster = {tiling_.is_cluster ? tiling_.split_count : 1, 1, 1},
+                .shared_memory_byte_size = teamwork_.shared_memory_byte_size(),
+                .may_launch_early = true};
+    const int64_t resident_count = tiling_.resident_block_count;
+    signature_.write_kernel(source, entry,
+                            concat(entry.block[0], resident_count > 1 ? concat(", ", resident_count) : ""), kernel);
+    return entry;
+  }
+
+ private:
+  bool loops_over_rows() const { return tiling_.row_block_count < tiling_.row_tile_count(loop_); }
+  bool has_spare_rows() const { return tiling_.row_count(loop_) % tiling_.tile_row_size() != 0; }
+  bool holds_rows() const { return tiling_.step_count(loop_) == 1; }
+  std::string row_guard() const { return has_spare_rows() ? "has_row" : ""; }
+  std::string index(std::string_view name) const { return concat("const ", values_.index_type(), ' ', name, " = "); }
+
+  Source write_indices() const {
+    Source source;
+    const int64_t split_count = tiling_.split_count;
+    source.line("using RowTeam = ", team_type(tiling_.teams), ';');
+    source.line(index("row_block_idx"), "blockIdx.x / ", split_count, ';');
+    source.line(index("split_idx"), "blockIdx.x % ", split_count, ';');
+    if (pass_.sweeps.empty()) return source;
+    source.line(index("first_col_idx"), "split_idx * ", tiling_.step_col_size() / split_count,
+                " + RowTeam::member_idx() * ", tiling_.chunk_col_size, ';');
+    return source;
+  }
+
+  /// Teams past the last row stay for the barriers. They read that row's values, and write nothing.
+  void open_rows() {
+    const int64_t row_count = tiling_.row_count(loop_);
+    if (loops_over_rows()) {
+      body_.open("for (", values_.index_type(), " tile_idx = row_block_idx; tile_idx < ", tiling_.row_tile_count(loop_),
+                 "; tile_idx += ", tiling_.row_block_count, ')');
+    }
+    std::string row = concat(loops_over_rows() ? "tile_idx" : "row_block_idx", " * ", tiling_.tile_row_size(),
+                             " + RowTeam::row_idx() * ", tiling_.chunk_row_size);
+    if (has_spare_rows()) {
+      body_.line(index("team_row_idx"), row, ';');
+      body_.line("const bool has_row = team_row_idx < ", row_count, ';');
+      row = concat("has_row ? team_row_idx : ", row_count - tiling_.chunk_row_size);
+    }
+    body_.line(index("row_idx"), row, ';');
+  }
+
+  void write_rows() {
+    std::vector<int> sinks = pass_.row_stores;
+    for (const std::vector<int>& sweep : pass_.sweeps) sinks.insert(sinks.end(), sweep.begin(), sweep.end());
+    const std::vector<int> needed = dependencies(loop_, sinks);
+
+    chunks_.emplace(work_, values_, body_, chunk_layout("first_col_idx", row_guard()));
+    if (!pass_.sweeps.empty()) begin_loads(needed);
+    teamwork_.inherit(needed);
+    bool is_reversed = pass_.is_reversed;
+    for (const std::vector<int>& sweep : pass_.sweeps) {
+      body_.line();
+      teamwork_.begin_sweep(sweep);
+      write_sweep(sweep, is_reversed);
+      teamwork_.end_sweep(sweep, row_guard());
+      is_reversed = !is_reversed;
+    }
+    write_row_stores();
+  }
+
+  /// Asks for all that memory can already deliver. Small operands of later sweeps wait if registers are scarce.
+  void begin_loads(std::vector<int> needed) {
+    std::erase_if(needed, [&](int idx) { return !work_.is(idx, LOAD) || !work_[idx].operands.empty(); });
+    values_.define(needed);
+    if (tiling_.has_edges()) begin_edges();
+    if (!holds_rows()) return;
+    const std::vector<int> first_needed = dependencies(loop_, pass_.sweeps.front());
+    const bool has_spare_registers = tiling_.chunk_count <= 2;
+    std::erase_if(needed, [&](int idx) {
+      return !has_spare_registers && !is_heavy(loop_, work_[idx]) && !std::ranges::binary_search(first_needed, idx);
+    });
+    chunks_->load(needed);
+    if (edges_) edges_->load(needed);
+    if (loops_over_rows()) chunks_->prefetch(needed, tiling_.row_block_count * tiling_.tile_row_size());
+  }
+
+  void begin_edges() {
+    const fusion::Instruction& followed = work_[tiling_.aligned_access];
+    Dims row_strides = followed.strides;
+    for (size_t axis = 0; axis < row_strides.size(); ++axis) {
+      if (fusion::has_axis(tiling_.col_axes, axis)) row_strides[axis] = 0;
+    }
+    const int64_t size = tiling_.chunk_col_size;
+    const int64_t col_count = tiling_.col_count(loop_);
+    body_.line("const int head_size = -(", position(loop_, tiling_, row_strides, followed.offset, "row_idx", ""),
+               ") & ", size - 1, ';');
+    body_.line(index("middle_size"), '(', col_count, " - head_size) & -", size, ';');
+
+    Tiling singles = tiling_;
+    singles.chunk_col_size = 1;
+    singles.chunk_count = ceil_div(2 * (size - 1), tiling_.teams.member_count());
+    const std::string edge =
+        Counter{"u", singles.chunk_count}.from("RowTeam::member_idx()", tiling_.teams.member_count());
+    edges_.emplace(work_, values_, body_,
+                   Chunks::Layout{.prefix = "edge",
+                                  .tiling = singles,
+                                  .col = concat(edge, " + (", edge, " < head_size ? 0 : middle_size)"),
+                                  .guard = all_of({row_guard(), "split_idx == 0", concat("col_idx < ", col_count)})});
+  }
+
+  Chunks::Layout chunk_layout(const std::string& first_col, const std::string& condition) const {
+    const int64_t col_count = tiling_.col_count(loop_);
+    std::string col =
+        Counter{"u", tiling_.chunk_count}.from(first_col, tiling_.teams.member_count() * tiling_.chunk_col_size);
+    std::string col_guard = col_count % tiling_.step_col_size() == 0 ? "" : concat("col_idx < ", col_count);
+    if (tiling_.has_edges()) {
+      col = "head_size + " + col;
+      col_guard = "col_idx < head_size + middle_size";
+    }
+    return {.prefix = "x", .tiling = tiling_, .col = col, .guard = all_of({condition, col_guard})};
+  }
+
+  void write_sweep(const std::vector<int>& sinks, bool is_reversed) {
+    const std::vector<int> needed = dependencies(loop_, sinks);
+    const auto run = [&](Chunks& chunks) {
+      chunks.load(needed);
+      chunks.compute(sinks);
+    };
+    if (holds_rows()) {
+      run(*chunks_);
+    } else {
+      const int64_t step_count = tiling_.step_count(loop_);
+      values_.define(needed);
+      body_.line("#pragma unroll 1");
+      body_.open("for (", values_.index_type(), " step_idx = ",
+                 is_reversed ? concat(step_count - 1, "; step_idx >= 0; --step_idx)")
+                             : concat("0; step_idx < ", step_count, "; ++step_idx)"));
+      Chunks step(work_, values_, body_,
+                  chunk_layout(concat("first_col_idx + step_idx * ", tiling_.step_col_size()), row_guard()));
+      run(step);
+      body_.close();
+    }
+    if (edges_) run(*edges_);
+  }
+
+  void write_row_stores() {
+    if (pass_.row_stores.empty()) return;
+    values_.define(dependencies(loop_, pass_.row_stores));
+    body_.open("if (", all_of({row_guard(), "split_idx == 0", "RowTeam::member_idx() == 0"}), ')');
+    values_.rows().repeat(body_, [&] {
+      for (const int store : pass_.row_stores) body_.line(values_.store(store, {.r = values_.rows()}));
+    });
+    body_.close();
+  }
+
+  const Work& work_;
+  const fusion::Loop& loop_;
+  const Pass& pass_;
+  const Tiling& tiling_;
+  Source body_;
+  Signature signature_;
+  Values values_;
+  Teamwork teamwork_;
+  std::optional<Chunks> chunks_;  ///< those of the first step
+  std::optional<Chunks> edges_;
+};
+
+}  // namespace
+
+Program write_program(const fusion::Loop& loop, const Tiling& tiling) {
+  const Work work(loop, rereads(loop, tiling));
+  const Passes passes = make_passes(work, tiling);
+  Program program{.scratch_byte_size = passes.scratch_byte_size};
+  Source source;
+  source.line("#include \"one_pass.cuh\"");
+  source.line("#include \"team.cuh\"");
+  for (const Pass& pass : passes.list) {
+    program.entries.push_back(PassWriter(work, pass).write(source, concat("loop_pass_", program.entries.size())));
+  }
+  program.source = source.text();
+  return program;
+}
+
+}  // namespace opgraph::nvrtc::loops
