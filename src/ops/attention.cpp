@@ -1,7 +1,36 @@
+#include "ops/attention.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/attention_fallback.h"
 #include "ops/rows.h"
 
 namespace opgraph::ops {
 namespace {
+
+/// The pairs of a query and a key with j - i <= `limit`.
+double pairs_up_to(double limit, double q_row_size, double kv_row_size) {
+  const auto triangle = [](double side) { return side > 0 ? side * (side + 1) / 2 : 0; };
+  const double reach = limit + q_row_size;
+  return triangle(reach) - triangle(reach - q_row_size) - triangle(reach - kv_row_size) +
+         triangle(reach - q_row_size - kv_row_size);
+}
+
+/// Counts the pairs within the band alone.
+double attention_operation_count(const ir::Graph& graph, const ir::Node& node) {
+  const AttentionSizes sizes = attention_sizes(graph, node);
+  const int64_t shift = node.get<bool>("is_bottom_right") ? sizes.kv_row_size - sizes.q_row_size : 0;
+  const int64_t reach = sizes.q_row_size + sizes.kv_row_size;
+  const auto pairs = [&](int64_t limit) {
+    return pairs_up_to(static_cast<double>(shift + limit), static_cast<double>(sizes.q_row_size),
+                       static_cast<double>(sizes.kv_row_size));
+  };
+  const double visible = pairs(node.get_or("right_bound", reach)) - pairs(-node.get_or("left_bound", reach));
+  const int64_t col_size =
+      node.is(kAttention) ? sizes.qk_col_size + sizes.v_col_size : 3 * sizes.qk_col_size + 2 * sizes.v_col_size;
+  return 2 * std::max(visible, 0.0) * static_cast<double>(sizes.batch_size * sizes.q_head_size * col_size);
+}
 
 std::vector<ir::AttributeSpec> attention_attributes(bool is_backward) {
   std::vector specs = {required(integer("key_count")),   integer("left_bound"),
@@ -52,6 +81,8 @@ const ir::Op kAttention = {
                 maybe("ROW_AMAX_O")},
     .attributes = attention_attributes(false),
     .has_extra_inputs = true,
+    .decompose = decompose_attention,
+    .operation_count = attention_operation_count,
 };
 
 const ir::Op kAttentionBackward = {
@@ -104,6 +135,41 @@ const ir::Op kAttentionBackward = {
                 maybe("ROW_AMAX_DV")},
     .attributes = attention_attributes(true),
     .has_extra_inputs = true,
+    .decompose = decompose_attention_backward,
+    .operation_count = attention_operation_count,
 };
+
+ir::Graph placed_modifier(const ir::Graph& graph, const ir::Node& node) {
+  const ir::Graph& modifier = *node.subgraph;
+  const std::span<const ir::ValueId> captures = node.extra_inputs();
+  // As in a piece, an argument's id is its uid.
+  ir::Graph placed{std::vector<ir::Value>(kFirstCapture + captures.size()), modifier.nodes};
+  std::vector<ir::ValueId> ids;
+  for (ir::Value value : modifier.values) {
+    value.strides = row_major_strides(value.dims);
+    for (size_t axis = 0; axis < value.rank(); ++axis) value.strides[axis] *= value.dims[axis] == 1 ? 0 : 1;
+    const int64_t uid = value.is_argument() ? value.uid.value_or(-1) : -1;
+    if (uid >= kFirstCapture) {
+      value = graph[captures[uid - kFirstCapture]];
+      value.uid = value.is_constant() ? std::nullopt : std::optional(uid);
+      if (value.is_virtual()) value.storage = ir::Storage::DEVICE;
+    }
+    ids.push_back(uid >= 0 ? static_cast<ir::ValueId>(uid) : placed.add({}));
+    placed[ids.back()] = std::move(value);
+  }
+  for (ir::Node& step : placed.nodes) {
+    for (auto* ports : {&step.inputs, &step.outputs}) {
+      for (ir::ValueId& id : *ports) id = id == ir::kNone ? id : ids[id];
+    }
+  }
+  return placed;
+}
+
+AttentionSizes attention_sizes(const ir::Graph& graph, const ir::Node& node) {
+  const Dims& q = graph[node.input("Q")].dims;
+  const Dims& k = graph[node.input("K")].dims;
+  const Dims& v = graph[node.input("V")].dims;
+  return {q[0], q[1], k[1], v[1], q[2], node.get<int64_t>("key_count"), q[3], v[3]};
+}
 
 }  // namespace opgraph::ops

@@ -1,0 +1,380 @@
+#include "ops/lower.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "ops/block_scale.h"
+#include "ops/complex.h"
+#include "ops/groups.h"
+#include "ops/inference.h"
+#include "ops/pointwise.h"
+#include "ops/rows.h"
+#include "ops/scale_layout.h"
+#include "ops/sdpa.h"
+
+namespace opgraph::ops {
+namespace {
+
+using ir::Node;
+using ir::ValueId;
+
+DataType float_form(DataType type) {
+  if (type == DataType::INT32) return DataType::FLOAT;
+  return type == DataType::INT64 ? DataType::DOUBLE : type;
+}
+
+bool has_integer_form(const ir::Graph& graph, const Node& node) {
+  if (node.is(kPointwise)) {
+    const auto mode = node.get<PointwiseMode>("mode");
+    const auto is_whole = [](double number) { return number == std::floor(number); };
+    return formula(mode).has_integer_form && std::ranges::all_of(formula_parameters(node), is_whole);
+  }
+  if (node.is(kReduction)) return !is_reduction(node, ReductionMode::AVG) && !is_reduction(node, ReductionMode::NORM2);
+  if (node.is(kMatmul) || is_convolution(node) || node.is(kMoeGroupedMatmul)) {
+    return is_integral(graph[node.inputs[0]].type) && is_integral(graph[node.inputs[1]].type);
+  }
+  return !node.is(ir::OpClass::COMPOSITE) || node.is(kDiagonalBandMask);
+}
+
+DataType lowered_compute_type(const ir::Graph& graph, const Node& node) {
+  if (node.is(kMatmul) && node.compute_type == DataType::FAST_FLOAT_FOR_FP8) return node.compute_type;
+  if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {
+    const bool is_long = std::ranges::max(graph[node.outputs[0]].dims) > std::numeric_limits<int32_t>::max();
+    return is_long ? DataType::INT64 : DataType::INT32;
+  }
+  const bool only_moves = is_pointwise(node, PointwiseMode::IDENTITY) || node.is(ir::OpClass::VIEW) ||
+                          node.is(kGather) || node.is(kPad) || node.is(kScatter);
+  if (only_moves) return arithmetic_type(graph[node.inputs[0]].type);
+  const DataType type = resolved_compute_type(graph, node);
+  return has_integer_form(graph, node) ? type : float_form(type);
+}
+
+/// The permutation that lists a value's axes from the slowest in memory to the fastest. Axes of size 1 stay put.
+Dims memory_permutation(const ir::Value& value) {
+  Dims order = order_of(value.strides);
+  std::erase_if(order, [&](int64_t axis) { return value.dims[axis] == 1; });
+  Dims permutation(value.rank());
+  for (size_t axis = 0; axis < value.rank(); ++axis) {
+    permutation[axis] = value.dims[axis] == 1 ? static_cast<int64_t>(axis) : order.back();
+    if (value.dims[axis] != 1) order.pop_back();
+  }
+  return permutation;
+}
+
+/// Leaves out the optional outputs that nobody reads, and the nodes that are then of no use.
+void drop_unread_results(ir::Graph& graph) {
+  std::vector<bool> is_read(graph.values.size());
+  const auto is_needed = [&](ValueId id) { return id != ir::kNone && (is_read[id] || !graph[id].is_virtual()); };
+  std::vector<Node> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    for (size_t port = 0; port < node->outputs.size(); ++port) {
+      if (node->op->outputs[port].is_optional && !is_needed(node->outputs[port])) node->outputs[port] = ir::kNone;
+    }
+    for (const ValueId id : ir::connected(node->inputs)) is_read[id] = true;
+    kept.push_back(std::move(*node));
+  }
+  graph.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+}
+
+std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner);
+
+class Lowering {
+ public:
+  explicit Lowering(ir::Graph declared)
+      : declared_(std::move(declared)),
+        graph_{declared_.values, {}},
+        builder_(graph_),
+        stand_ins_(graph_.values.size()) {
+    std::iota(stand_ins_.begin(), stand_ins_.end(), 0);
+    for (ir::Value& value : graph_.values) {
+      if (value.is_constant()) value.constant = value.constant.converted_to(value.type);
+      value.is_ragged = value.is_argument() && value.ragged_offset != ir::kNone;
+    }
+  }
+
+  ir::Graph run() && {
+    for (const Node& node : declared_.nodes) lower_node(node);
+    for (ir::Value& value : graph_.values) {
+      value.ragged_offset = ir::kNone;
+      value.ragged_offset_multiplier = 1;
+      value.reordering = TensorReordering::NONE;
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  void lower_node(const Node& declared) {
+    Node node = declared;
+    node.compute_type = lowered_compute_type(declared_, declared);
+    builder_.stand_in_for(node);
+    for (size_t port = 0; port < node.inputs.size(); ++port) node.inputs[port] = operand(declared, port);
+    if (node.is(ir::OpClass::VIEW)) {
+      deliver(node.outputs[0], view(declared, node));
+    } else if (node.is(kPointwise)) {
+      lower_pointwise(std::move(node));
+    } else if (node.is(kReduction)) {
+      lower_reduction(std::move(node));
+    } else if (node.is(kMatmul)) {
+      lower_matmul(std::move(node));
+    } else if (node.is(kGather) || node.is(kScatter) || node.is(kPad)) {
+      lower_indexing(node);
+    } else if (node.is(kBlockScaleQuantize) && is_reordered(node.output("scale"))) {
+      lower_reordering_quantize(std::move(node));
+    } else if (is_sdpa(node)) {
+      lower_sdpa(std::move(node));
+    } else {
+      builder_.add(std::move(node));
+    }
+  }
+
+  bool is_reordered(ValueId id) const {
+    return declared_[id].is_argument() && declared_[id].reordering == TensorReordering::F8_128x4;
+  }
+
+  Expression flatten(ValueId id, const ScaleLayout& layout) {
+    ir::Value& value = graph_[id];
+    const bool is_flat = value.reordering == TensorReordering::NONE;
+    value.dims = {std::max(layout.element_count(), is_flat ? value.dims[0] : 0)};
+    value.strides = {1};
+    value.reordering = TensorReordering::NONE;
+    return {builder_, id};
+  }
+
+  ValueId operand(const Node& node, size_t port) {
+    const ValueId id = node.inputs[port];
+    if (id == ir::kNone) return id;
+    if (stand_ins_[id] != id || !is_reordered(id)) return stand_ins_[id];
+    const bool is_attention = is_sdpa(node);
+    const int64_t axis =
+        is_attention ? mxfp8_blocked_axis(node, node.op->inputs[port].name) : dequantize_blocked_axis(declared_, node);
+    const ScaleLayout layout{declared_[id].dims, axis, is_attention && axis == 2};
+    return layout.unpack(flatten(id, layout)).id();
+  }
+
+  /// Makes `result` the content of a declared value. A virtual one needs no node if no rounding is due.
+  void deliver(ValueId output, ValueId result) {
+    const ir::Value wanted = graph_[output];
+    const DataType type = builder_.type(result);
+    const bool is_exact = type == wanted.type || (is_float(type) && holds_exactly(wanted.type, type));
+    if (!wanted.is_virtual() || !is_exact) {
+      builder_.define(output, result);
+      return;
+    }
+    const bool is_reshape = volume(builder_.dims(result)) == volume(wanted.dims);
+    const ValueId stand_in =
+        is_reshape ? builder_.reshape(result, wanted.dims) : builder_.broadcast(result, wanted.dims);
+    if (graph_[stand_in].name.empty()) graph_[stand_in].name = wanted.name;
+    stand_ins_[output] = stand_in;
+  }
+
+  /// Adds a node whose one result has these dims, which its declared output may restate or broadcast.
+  void add_with_dims(Node node, const Dims& dims) {
+    const ValueId output = node.outputs[0];
+    if (builder_.dims(output) == dims) {
+      builder_.add(std::move(node));
+    } else {
+      deliver(output, builder_.add(std::move(node), builder_.type(output), dims));
+    }
+  }
+
+  ValueId with_rank(ValueId id, size_t rank) { return Expression(builder_, id).with_rank(rank).id(); }
+
+  ValueId view(const Node& declared, const Node& node) {
+    const ValueId x = node.inputs[0];
+    const ir::Value& y = declared_[node.outputs[0]];
+    if (node.is(kTranspose)) return builder_.transpose(x, node.get<Dims>("permutation"));
+    if (node.is(kBroadcast)) return builder_.broadcast(with_rank(x, y.rank()), y.dims);
+    if (node.is(kSlice)) return slice(node);
+    if (node.is(kConcatenate)) return concatenate_parts(node);
+    if (node.get<ReshapeMode>("reshape_mode") == ReshapeMode::LOGICAL) return builder_.reshape(x, y.dims);
+    // The same memory: the elements of both sides pair up in the order in which they are stored.
+    const ValueId stored = builder_.transpose(x, memory_permutation(declared_[declared.inputs[0]]));
+    const Dims permutation = memory_permutation(y);
+    return builder_.transpose(builder_.reshape(stored, permuted(y.dims, permutation)),
+                              inverse_permutation(permutation));
+  }
+
+  ValueId slice(const Node& node) {
+    Dims sizes = builder_.dims(node.inputs[0]);
+    auto starts = node.get<Dims>("starts");
+    const auto ends = node.get<Dims>("ends");
+    auto steps = node.get_or<Dims>("steps", {});
+    starts.resize(sizes.size(), 0);
+    steps.resize(sizes.size(), 1);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      sizes[axis] = ceil_div((axis < ends.size() ? ends[axis] : sizes[axis]) - starts[axis], steps[axis]);
+      if (sizes[axis] <= 1) steps[axis] = 1;
+    }
+    return builder_.slice(node.inputs[0], starts, sizes, steps);
+  }
+
+  ValueId concatenate_parts(const Node& node) {
+    std::vector<ValueId> parts = node.inputs;
+    for (ValueId& part : parts) part = builder_.cast(part, builder_.type(node.outputs[0]));
+    return builder_.concatenate(parts, wrapped_axis(node.get<int64_t>("axis"), builder_.rank(parts[0])));
+  }
+
+  void lower_pointwise(Node node) {
+    const Dims dims = builder_.dims(node.outputs[0]);
+    if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {
+      const auto rank = static_cast<int64_t>(builder_.rank(node.inputs[0]));
+      const int64_t axis = wrapped_axis(node.get<int64_t>("axis"), rank) + std::ssize(dims) - rank;
+      if (axis < 0 || builder_.dims(node.inputs[0])[axis + rank - std::ssize(dims)] == 1) {
+        builder_.define(node.outputs[0], builder_.constant(Scalar::of_integer(DataType::INT32, 0), dims));
+        return;
+      }
+      builder_.add(node.set("axis", axis).set_input("IN_0", ir::kNone));
+      return;
+    }
+    Dims joint(dims.size(), 1);
+    for (ValueId& input : node.inputs) {
+      if (input == ir::kNone) continue;
+      input = with_rank(input, dims.size());
+      joint = broadcast_dims(joint, builder_.dims(input)).value_or(joint);
+    }
+    add_with_dims(node.set("axis", {}), joint);
+  }
+
+  void lower_reduction(Node node) {
+    if (node.has_input("Group_offset")) {
+      reduce_groups({builder_, node});
+      return;
+    }
+    const size_t rank = std::max(builder_.rank(node.inputs[0]), builder_.rank(node.outputs[0]));
+    node.inputs[0] = with_rank(node.inputs[0], rank);
+    const Dims dims = opgraph::with_rank(builder_.dims(node.outputs[0]), rank);
+    add_with_dims(std::move(node), dims);
+  }
+
+  /// Where `axis` of `x` is past a batch's override, gives `fill`.
+  static Expression cut_off(const Expansion& op, std::string_view port, const Expression& x, int64_t axis,
+                            double fill) {
+    if (!op.has(port)) return x;
+    Dims dims = op[port].dims();
+    dims.resize(x.dims().size(), 1);
+    const Expression is_inside = op.iota(x.dims(), axis) < op.integer(port).reshape(dims);
+    return where(is_inside, x.in(arithmetic_type(x.type())), fill).cast(x.type());
+  }
+
+  void lower_matmul(Node node) {
+    const Expansion op(builder_, node);
+    const size_t rank = std::max(op["A"].dims().size(), op["B"].dims().size());
+    const Expression a = cut_off(op, "K_override", op["A"].with_rank(rank), -1, 0);
+    const Expression b = cut_off(op, "K_override", op["B"].with_rank(rank), -2, 0);
+    const Dims dims = broadcast_dims(with_size(a.dims(), -1, 1), with_size(b.dims(), -2, 1)).value_or(Dims{});
+    Node product = builder_.node(kMatmul).set_input("A", a.id()).set_input("B", b.id());
+    product.compute_type = node.compute_type;
+    if (!op.has("M_override") && !op.has("N_override")) {
+      add_with_dims(product.set_output("C", node.output("C")), dims);
+      return;
+    }
+    const Expression c(builder_, builder_.add(std::move(product), builder_.compute_type(), dims));
+    const auto padding = node.get<double>("padding");
+    op.define("C", cut_off(op, "N_override", cut_off(op, "M_override", c, -2, padding), -1, padding));
+  }
+
+  void lower_indexing(const Node& node) {
+    const Expansion op(builder_, node);
+    const Expression x = op["X"];
+    if (node.is(kPad)) {
+      // The fill value need not be one that the operand's type can hold.
+      const DataType type = holds_exactly(op.output_type("Y"), x.type()) ? op.output_type("Y") : x.type();
+      const auto fill = node.get<double>("value");
+      const ValueId source = round_to(x.type(), fill) == fill ? x.id() : x.cast(type).id();
+      deliver(node.outputs[0],
+              builder_.pad(source, node.get<Dims>("pre_padding"), node.get<Dims>("post_padding"), fill));
+      return;
+    }
+    const size_t rank = x.dims().size();
+    const int64_t axis = wrapped_axis(node.get<int64_t>("axis"), rank);
+    const Expression index = op["INDEX"].with_rank(rank);
+    if (node.is(kGather)) {
+      deliver(node.outputs[0], x.gather(index, axis).id());
+      return;
+    }
+    const Expression updates = op["UPDATES"].with_rank(rank).cast(x.type());
+    const Dims dims = with_size(x.dims(), axis, index.size(axis) == 1 ? updates.size(axis) : index.size(axis));
+    deliver(node.outputs[0], scatter(x, index, updates.broadcast(dims), axis, node.get<ScatterMode>("mode")).id());
+  }
+
+  void lower_reordering_quantize(Node node) {
+    const ValueId output = node.output("scale");
+    const ir::Value& declared = declared_[output];
+    const ScaleLayout layout{declared.dims, wrapped_axis(node.get<int64_t>("axis"), declared.rank())};
+    const ValueId scales = stand_ins_[output] = builder_.value(declared.type, declared.dims);
+    builder_.add(node.set_output("scale", scales));
+    builder_.define(flatten(output, layout).id(), layout.pack({builder_, scales}).id());
+  }
+
+  void lower_sdpa(Node node) {
+    if (node.subgraph) node.subgraph = lower_modifier(node);
+    for (const auto* ports : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : ir::connected(*ports)) {
+        if (graph_[id].is_ragged) graph_[id].ragged_offset = stand_ins_[declared_[id].ragged_offset];
+      }
+    }
+    node.op->decompose(builder_, node);
+  }
+
+  const ir::Graph declared_;
+  ir::Graph graph_;
+  Builder builder_;
+  std::vector<ValueId> stand_ins_;  ///< for each declared value, the one that its readers take
+};
+
+std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner) {
+  ir::Graph declared = *owner.subgraph;
+  for (Node& node : declared.nodes) {
+    if (!is_pointwise(node, PointwiseMode::GEN_INDEX)) continue;
+    const auto rank = static_cast<int64_t>(declared[node.inputs[0]].rank());
+    node.set("axis", wrapped_axis(node.get<int64_t>("axis"), rank) + 4 - rank);
+  }
+  for (ir::Value& value : declared.values) {
+    value.dims = with_rank(value.dims, 4);
+    value.strides = row_major_strides(value.dims);
+  }
+  ir::Graph modifier = Lowering(std::move(declared)).run();
+  rewrite(modifier, [](Builder& builder, const Node& node) {
+    if (node.is(ir::OpClass::COMPOSITE)) node.op->decompose(builder, node);
+    return node.is(ir::OpClass::COMPOSITE);
+  });
+  drop_unread_results(modifier);
+  for (const Node& node : modifier.nodes) {
+    decline_unless(node.is(kPointwise), owner.label(), ": its score modifier needs a ", node.op->name,
+                   ", but may hold only pointwise nodes");
+  }
+  return std::make_shared<const ir::Graph>(std::move(modifier));
+}
+
+/// An argument that no node of `declared` uses is no argument of `graph`.
+void drop_unused_arguments(const ir::Graph& declared, ir::Graph& graph) {
+  std::vector<bool> is_used(declared.values.size());
+  for (const Node& node : declared.nodes) {
+    for (const auto* ports : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : ir::connected(*ports)) {
+        is_used[id] = true;
+        if (graph[id].is_ragged) is_used[declared[id].ragged_offset] = true;
+      }
+    }
+  }
+  for (ValueId id = 0; id < std::ssize(declared.values); ++id) {
+    if (!is_used[id] && graph[id].is_argument()) graph[id].storage = ir::Storage::VIRTUAL;
+  }
+}
+
+}  // namespace
+
+ir::Graph lower(const ir::Description& description) {
+  ir::Graph graph = Lowering(description.graph).run();
+  split_complex_values(graph);
+  drop_unread_results(graph);
+  drop_unused_arguments(description.graph, graph);
+  return graph;
+}
+
+}  // namespace opgraph::ops
