@@ -1,0 +1,53 @@
+// The compiled module is the thin, private layer under the Python package, which holds the public signatures.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cstdint>
+#include <memory>
+#include <sstream>
+#include <string>
+
+#include "enums.h"
+#include "graph/graph.h"
+
+namespace opgraph::python {
+
+namespace py = pybind11;
+
+using GraphClass = py::class_<Graph, std::shared_ptr<Graph>>;
+
+void bind_tensor(py::module_& module);
+void bind_building(py::module_& module, GraphClass& graph);
+void bind_operations(GraphClass& graph);
+void bind_execution(py::module_& module, GraphClass& graph);
+
+/// Throws what becomes the Python exception for the status's code. It does not need the GIL.
+[[noreturn]] void raise(const Status& status);
+
+inline void check(const Status& status) {
+  if (status.is_bad()) raise(status);
+}
+
+/// Checks the status of `call`, which runs with the GIL released.
+template <class Call>
+void check_without_gil(const Call& call) {
+  const py::gil_scoped_release released;
+  check(call());
+}
+
+/// Python holds streams, CUDA graphs and raw buffers as integers.
+template <class T = void>
+T* from_address(uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <class... Parts>
+std::string join(const Parts&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+}  // namespace opgraph::python

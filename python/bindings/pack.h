@@ -1,0 +1,42 @@
+// Turns a Python variant pack into addresses, refusing the buffers that cannot be right.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "bindings.h"
+
+namespace opgraph::python {
+
+/// Dims and strides that replace the declared ones for one call.
+struct Overrides {
+  Uids uids;
+  Shapes dims;
+  Shapes strides;
+};
+
+/// What decides which buffers a call needs.
+struct Call {
+  const Graph& graph;
+  Handle handle;
+  std::optional<int64_t> plan = {};  ///< by default the selected one
+  Overrides overrides = {};
+
+  Status workspace_size(int64_t& byte_size) const;
+};
+
+struct Pack {
+  std::vector<void*> pointers;  ///< in the order of Graph::arguments
+  void* workspace = nullptr;
+  std::vector<py::object> owners;
+};
+
+/// The keys of `buffers` are tensors, uids or names. Raises ValueError, naming the tensor, if a buffer is missing, on
+/// the wrong device, too small, of another float type, or read-only where it would be written.
+Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace);
+
+/// The position of the argument that a variant pack's key stands for; nothing if the graph does not need it.
+std::optional<size_t> find_argument(const Graph& graph, py::handle key);
+
+}  // namespace opgraph::python

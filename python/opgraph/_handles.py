@@ -1,0 +1,63 @@
+"""Handles, which the interface passes around as plain integers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+
+from ._compiled_module import Handle, cuda_device_count
+
+_handles: dict[int, Handle] = {}
+_numbers = itertools.count(1)
+
+
+def open_device(device: object = None) -> Handle:
+    """A handle on the default stream of "cpu", "cuda" or "cuda:N"; by default a GPU if there is one."""
+    name = ("cuda" if cuda_device_count() else "cpu") if device is None else str(device)
+    if name == "cpu":
+        return Handle.cpu()
+    if not (match := re.fullmatch(r"cuda(?::(\d{1,6}))?", name)):
+        raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", not {name!r}')
+    return Handle.cuda(Handle.current_cuda_device() if match[1] is None else int(match[1]))
+
+
+def find_handle(handle: int) -> Handle:
+    if (found := _handles.get(handle)) is not None:
+        return found
+    if not isinstance(handle, int):
+        raise TypeError(f"a handle is an int from create_handle, not a {type(handle).__name__}")
+    raise RuntimeError(f"{handle} is not a handle from create_handle, or it has been destroyed")
+
+
+def create_handle(device: object = None) -> int:
+    """A handle for "cpu", "cuda", "cuda:N" or a torch.device; by default the current GPU if there is one, else the CPU.
+
+    On a CPU the buffers are host memory, and `execute` returns when its work is done.
+    """
+    opened = open_device(device)
+    handle = next(_numbers)
+    _handles[handle] = opened
+    return handle
+
+
+@functools.cache
+def shared_handle(device: str) -> int:
+    """The one handle for a device that opgraph's own wrappers use."""
+    return create_handle(device)
+
+
+def destroy_handle(handle: int) -> None:
+    """Forget a handle. Graphs that were made with it keep working."""
+    find_handle(handle)
+    del _handles[handle]
+
+
+def set_stream(handle: int, stream: int) -> None:
+    """Queue the handle's later work on a CUDA stream, given by its address. 0 is the default stream."""
+    find_handle(handle).stream = stream
+
+
+def get_stream(handle: int) -> int:
+    """The address of the handle's stream."""
+    return find_handle(handle).stream
