@@ -8,6 +8,7 @@
 #include "engines/nvrtc/kernel.h"
 #include "engines/nvrtc/loops/generator.h"
 #include "engines/nvrtc/loops/scatter.h"
+#include "engines/nvrtc/matmul/generators.h"
 
 namespace opgraph::nvrtc {
 namespace {
@@ -17,6 +18,7 @@ const std::vector<const Generator*>& generators() {
       // One on each line.
       &kFusedLoop,
       &kOwnedScatter,
+      &kTiledProduct,
   };
   return list;
 }

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "core/error.h"
+#include "engines/nvrtc/conv/generators.h"
+#include "engines/nvrtc/conv/planar.h"
+#include "plan/cost.h"
+
+namespace opgraph::nvrtc {
+namespace {
+
+constexpr int64_t kMostFilterRegisters = 100;
+constexpr int64_t kMostPatchSide = 32;
+
+struct StripTiling {
+  int64_t width = 1;  ///< channels of a thread
+  int64_t row_size = 1;
+  int64_t col_size = 1;
+  int64_t ahead_row_count = 1;
+  int64_t most_thread_count = 128;
+};
+
+PlanarConv depthwise_conv(const ir::Graph& piece) {
+  PlanarConv conv(piece);
+  const ir::Value& x = piece[conv.tensors.x];
+  decline_unless(conv.tensors.group_count == x.dims[1] && size_of(conv.result.col) == x.dims[1],
+                 "it needs one filter for each channel");
+  decline_unless(x.strides[1] == 1 && bit_size(x.type) >= 8 && bit_size(conv.node.compute_type) == 32,
+                 "it needs channels last, whole bytes, and sums of 32 bits");
+  decline_unless(conv.tap_count() <= kMostFilterRegisters &&
+                     std::max(conv.rows.patch_size(2), conv.cols.patch_size(2)) <= kMostPatchSide,
+                 "the filter is too large to keep in registers");
+  return conv;
+}
+
+int64_t strip_width(const PlanarConv& conv, const ir::Value& x, const Epilogue& epilogue) {
+  const auto fits = [&](int64_t width) {
+    return width * conv.tap_count() <= kMostFilterRegisters && x.alignment % byte_size(x.type, width) == 0 &&
+           std::ranges::all_of(x.strides, [&](int64_t stride) { return stride == 1 || stride % width == 0; });
+  };
+  int64_t width = epilogue.width(4);
+  while (width > 1 && !fits(width)) width /= 2;
+  return width;
+}
+
+/// The fewest parts of at most `limit`, as even as they can be: the size of one.
+int64_t even_part(int64_t size, int64_t limit) { return ceil_div(size, ceil_div(size, limit)); }
+
+std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::Target& target) {
+  const PlanarConv conv = depthwise_conv(piece);
+  const Epilogue epilogue(piece, conv.result);
+  const int64_t width = strip_width(conv, piece[conv.tensors.x], epilogue);
+  const StripTiling tiling = {width, even_part(conv.rows.output_size, 8), even_part(conv.cols.output_size, 2), 2};
+  return {{.label = "depthwise",
+           .knobs = {tiling.width, tiling.row_size, tiling.col_size, tiling.ahead_row_count, tiling.most_thread_count},
+           .time = plan::estimate(piece, target.device, {.memory = 0.8, .arithmetic = 1})}};
+}
+
+Program generate_depthwise(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& /*target*/) {
+  const PlanarConv conv = depthwise_conv(piece);
+  const Epilogue epilogue(piece, conv.result);
+  const StripTiling tiling = {knobs.at(0), knobs.at(1), knobs.at(2), knobs.at(3), knobs.at(4)};
+  const int64_t vector_count = size_of(conv.result.col) / tiling.width;
+  const int64_t channel_thread_count = even_part(vector_count, 64);
+  const int64_t block_strip_count = tiling.most_thread_count / channel_thread_count;
+  const int64_t strip_count = size_of(conv.result.batch) * ceil_div(conv.rows.output_size, tiling.row_size) *
+                              ceil_div(conv.cols.output_size, tiling.col_size);
+
+  Source source = begin_source(piece);
+  epilogue.emit_struct(source, static_cast<int>(tiling.width));
+  const std::vector<Declared> parameters = conv.emit_definitions(source, piece);
+  emit_constants(source, {{"kThreadRowSize", tiling.row_size},
+                          {"kThreadColSize", tiling.col_size},
+                          {"kAheadRowCount", tiling.ahead_row_count},
+                          {"kChannelThreadCount", channel_thread_count},
+                          {"kThreadCount", channel_thread_count * block_strip_count}});
+  source.line();
+  source.line("#include \"depthwise_conv.cuh\"");
+  Entry entry = epilogue.emit_kernel(source, "depthwise_conv", "kThreadCount", parameters,
+                                     "convolve_strip(x_ptr, w_ptr, epilogue);");
+  entry.grid[0] = ceil_div(vector_count, channel_thread_count) * ceil_div(strip_count, block_strip_count);
+  entry.block[0] = channel_thread_count * block_strip_count;
+  return {source.text(), {entry}};
+}
+
+}  // namespace
+
+const Generator kDepthwiseConv = {"depthwise convolution", has_fprop, propose_depthwise, generate_depthwise};
+
+}  // namespace opgraph::nvrtc

@@ -1,0 +1,28 @@
+// What the generated `Epilogue` of a matmul or convolution is written with.
+//
+// Included after Index, Accumulator, kBatchSize, kRowSize, kColSize, kProductCount and kWidth are defined.
+#pragma once
+
+#include "common.cuh"
+#include "product_instructions.cuh"
+
+/// Of the first of `kWidth` neighbouring columns of the result. kColSize is a multiple of kWidth.
+struct Position {
+  Index batch_idx;
+  Index row_idx;
+  Index col_idx;
+};
+
+using Sums = Accumulator[kProductCount][kWidth];
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+template <class T>
+constexpr T least(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class Element>
+inline void prefetch_element(const Element* ptr, Index off) {
+  prefetch_line(ptr + off / kPerUnit<Element>);
+}

@@ -1,0 +1,169 @@
+// A matmul of few rows. A block takes a few columns and its warps share out the depth. The weights go from memory
+// straight into the tensor cores' registers: a sum does not care which lane holds which k, so long as A agrees.
+//
+// Included after an Epilogue and the definitions of matmul/skinny.cpp.
+#pragma once
+
+#include "epilogue.cuh"
+#include "warp_instructions.cuh"
+
+constexpr int kLaneDepthSize = 128 / kBitSize<Weight>;
+constexpr int kStepDepthSize = 4 * kLaneDepthSize;
+constexpr int kRoundDepthSize = kWarpCount * kStageCount * kStepDepthSize;
+constexpr int kRowGroupCount = ceil_div(kRowSize, 8);
+constexpr int kColGroupCount = kTileColSize / 8;
+
+using Weights = Vector<Weight, kLaneDepthSize>;
+using Activations = Vector<Element, kLaneDepthSize>;
+
+/// The value of one weight. A small integer is put into the mantissa of 2^23, as the conversion instruction is slow.
+inline float weight_value(const Weights& weights, int idx) {
+  constexpr unsigned kTwoTo23 = 0x4B000000;
+  const unsigned word = weights.words[idx * kBitSize<Weight> / 32];
+  if (kIsSame<Weight, Int8>)
+    return __uint_as_float(__byte_perm(word ^ 0x80808080, kTwoTo23, 0x7440 + idx % 4)) - (0x1p23f + 128);
+  if (kIsSame<Weight, Uint8>) return __uint_as_float(__byte_perm(word, kTwoTo23, 0x7440 + idx % 4)) - 0x1p23f;
+  if (kIsSame<Weight, Int4>) return __uint_as_float(((word >> (idx % 8 * 4)) & 0xF) ^ (kTwoTo23 + 8)) - (0x1p23f + 8);
+  return weights[idx];
+}
+
+/// Weights `2 * idx` and `2 * idx + 1` as elements.
+inline unsigned weight_pair(const Weights& weights, int idx) {
+  if (kIsSame<Weight, Element>) return weights.words[idx % 4];
+  const float first = weight_value(weights, 2 * idx);
+  const float second = weight_value(weights, 2 * idx + 1);
+  if (kIsSame<Element, Bfloat16>) return __byte_perm(__float_as_uint(first), __float_as_uint(second), 0x7632);
+  return encode_pair<Element>(first, second);
+}
+
+/// Where a lane's rows of A and columns of B start. Those past the edge repeat the last, and their sums are dropped.
+struct Lines {
+  const Element* a_ptrs[kRowGroupCount];
+  const Weight* b_ptrs[kProductCount][kColGroupCount];
+};
+
+using WarpSums = float[ceil_div(kRowGroupCount, 2)][kProductCount][kColGroupCount][4];
+
+/// A lane's part of 64 bytes of each column.
+struct Step {
+  Activations a[kRowGroupCount];
+  Weights b[kProductCount][kColGroupCount];
+
+  void fetch(const Lines& lines, Index depth_idx) {
+    if (kDepthSize % kRoundDepthSize != 0 && depth_idx >= kDepthSize) {
+      *this = {};
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
+      const Weight* ptr = lines.b_ptrs[i / kColGroupCount][i % kColGroupCount];
+      b[i / kColGroupCount][i % kColGroupCount] = load_once(ptr + depth_idx / kPerUnit<Weight>);
+    }
+#pragma unroll
+    for (int i = 0; i < kRowGroupCount; ++i) a[i] = load_vector<kLaneDepthSize>(lines.a_ptrs[i], depth_idx);
+  }
+
+  unsigned a_pair(int group_idx, int idx) const { return group_idx < kRowGroupCount ? a[group_idx].words[idx] : 0; }
+
+  void multiply(WarpSums& sums) const {
+#pragma unroll
+    for (int idx = 0; idx < kLaneDepthSize / 2; idx += 2) {
+#pragma unroll
+      for (int group_idx = 0; group_idx < kRowGroupCount; group_idx += 2) {
+        const unsigned a_pairs[4] = {a_pair(group_idx, idx), a_pair(group_idx + 1, idx), a_pair(group_idx, idx + 1),
+                                     a_pair(group_idx + 1, idx + 1)};
+#pragma unroll
+        for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
+          const Weights& weights = b[i / kColGroupCount][i % kColGroupCount];
+          multiply_add<Element>(sums[group_idx / 2][i / kColGroupCount][i % kColGroupCount], a_pairs,
+                                weight_pair(weights, idx), weight_pair(weights, idx + 1));
+        }
+      }
+    }
+  }
+};
+
+inline Index first_col_idx() { return static_cast<Index>(blockIdx.x) * kTileColSize; }
+
+inline const Weight* column_ptr(const Weight* b_ptr, int product_idx, int tile_col_idx) {
+  const Index col_idx = least<Index>(first_col_idx() + tile_col_idx, kColSize - 1);
+  return b_ptr + b_line_off(product_idx, blockIdx.y, col_idx) / kPerUnit<Weight>;
+}
+
+/// Keeps the memory busy while the kernel before this one ends.
+inline void prefetch_weights(const Weight* const (&b_ptrs)[kProductCount]) {
+#pragma unroll
+  for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
+    for (int i = threadIdx.x; i < kPrefetchByteSize / 128 * kTileColSize; i += 32 * kWarpCount) {
+      const Weight* ptr = column_ptr(b_ptrs[product_idx], product_idx, i % kTileColSize);
+      prefetch_line(reinterpret_cast<const char*>(ptr) + i / kTileColSize * 128);
+    }
+  }
+}
+
+inline void sum_over_depth(const Lines& lines, WarpSums& sums) {
+  Index depth_idx = threadIdx.x / 32 * kStageCount * kStepDepthSize + threadIdx.x % 4 * kLaneDepthSize;
+  Step steps[kStageCount];
+#pragma unroll
+  for (int i = 0; i < kStageCount; ++i) steps[i].fetch(lines, depth_idx + i * kStepDepthSize);
+#pragma unroll 1
+  for (Index round_idx = 1; round_idx < ceil_div(kDepthSize, kRoundDepthSize); ++round_idx) {
+    depth_idx += kRoundDepthSize;
+#pragma unroll
+    for (int i = 0; i < kStageCount; ++i) {
+      steps[i].multiply(sums);
+      steps[i].fetch(lines, depth_idx + i * kStepDepthSize);
+    }
+  }
+#pragma unroll
+  for (const Step& step : steps) step.multiply(sums);
+}
+
+/// Adds up the warps' sums, in order, and hands them to the epilogue.
+inline void finish_columns(const WarpSums& warp_sums, const Epilogue& epilogue) {
+  auto* shared = reinterpret_cast<float (*)[kProductCount][kRowSize][kTileColSize]>(dynamic_shared_memory());
+#pragma unroll
+  for (int group_idx = 0; group_idx < kRowGroupCount; ++group_idx) {
+    const int row_idx = 8 * group_idx + threadIdx.x % 32 / 4;
+    if (row_idx >= kRowSize) break;
+#pragma unroll
+    for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
+      const float* pair = warp_sums[group_idx / 2][i / kColGroupCount][i % kColGroupCount] + group_idx % 2 * 2;
+      float* row = shared[threadIdx.x / 32][i / kColGroupCount][row_idx];
+      reinterpret_cast<float2*>(row)[i % kColGroupCount * 4 + threadIdx.x % 4] = {pair[0], pair[1]};
+    }
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < kRowSize * kTileColSize; i += 32 * kWarpCount) {
+    const Position at = {static_cast<Index>(blockIdx.y), i / kTileColSize, first_col_idx() + i % kTileColSize};
+    if (at.col_idx >= kColSize) continue;
+    const Epilogue::Operands operands = epilogue.fetch(at);
+    Sums sums = {};
+#pragma unroll
+    for (int j = 0; j < kWarpCount * kProductCount; ++j) {
+      sums[j % kProductCount][0] += shared[j / kProductCount][j % kProductCount][i / kTileColSize][i % kTileColSize];
+    }
+    epilogue.finish(at, operands, sums);
+  }
+}
+
+inline void multiply_columns(const Element* a_ptr, const Weight* const (&b_ptrs)[kProductCount],
+                             const Epilogue& epilogue) {
+  const int line_idx = threadIdx.x % 32 / 4;
+  Lines lines;
+#pragma unroll
+  for (int i = 0; i < kRowGroupCount; ++i) {
+    lines.a_ptrs[i] = a_ptr + a_line_off(blockIdx.y, least(8 * i + line_idx, kRowSize - 1));
+  }
+#pragma unroll
+  for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
+    const int product_idx = i / kColGroupCount;
+    lines.b_ptrs[product_idx][i % kColGroupCount] =
+        column_ptr(b_ptrs[product_idx], product_idx, i % kColGroupCount * 8 + line_idx);
+  }
+  prefetch_weights(b_ptrs);
+  wait_for_prior_grid();
+  WarpSums sums = {};
+  sum_over_depth(lines, sums);
+  finish_columns(sums, epilogue);
+}

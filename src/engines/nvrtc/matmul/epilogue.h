@@ -1,0 +1,69 @@
+// What becomes of the sums that a matmul or convolution kernel has computed: pointwise ops, if any, and the stores.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engines/nvrtc/matmul/indexing.h"
+#include "engines/nvrtc/program.h"
+#include "fusion/loop.h"
+
+namespace opgraph::nvrtc {
+
+/// A piece's matmuls or its convolution, in order.
+std::vector<const ir::Node*> anchors_of(const ir::Graph& piece);
+/// Declines unless the operand is read straight from memory.
+void decline_prologue(const ir::Graph& piece, ir::ValueId operand);
+
+/// The three indices by which a kernel names an element of the anchors' results.
+struct ResultIndices {
+  FlatIndex batch;
+  FlatIndex row;
+  FlatIndex col;
+};
+
+/// A kernel's parameter: its declaration, and what is passed.
+using Declared = std::pair<std::string, Parameter>;
+
+/// In the source, a struct `Epilogue` that works on `kWidth` neighbouring columns of all `kProductCount` products:
+///
+///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
+///     Operands fetch(Position) const;
+///     void finish(Position, const Operands&, const Accumulator (&sums)[kProductCount][kWidth]) const;
+class Epilogue {
+ public:
+  /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims.
+  Epilogue(const ir::Graph& piece, ResultIndices indices);
+
+  /// The most columns, a power of two up to `limit`, that the outputs take in one aligned store each.
+  int width(int limit) const;
+  /// Bytes read for each element of the result from the operands that are as large as it.
+  double fetched_byte_size() const;
+  /// About how many machine instructions each element of the result takes.
+  double instruction_count() const;
+
+  void emit_struct(Source& source, int width) const;
+  /// Writes a kernel that takes `parameters` and those of the epilogue, defines `epilogue`, and runs `statement`.
+  Entry emit_kernel(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters,
+                    std::string_view statement) const;
+
+ private:
+  bool is_product(const fusion::Instruction& instruction) const { return instruction.argument >= first_product_; }
+  bool is_operand(const fusion::Instruction& instruction) const;
+  bool is_full_operand(const fusion::Instruction& instruction) const;
+  bool is_vector(const fusion::Instruction& access, int width) const;
+  bool varies_by_col(const fusion::Instruction& instruction) const;
+  std::string offset(const fusion::Instruction& instruction, std::string_view col) const;
+  std::vector<Declared> members() const;
+  void emit_fetch(Source& source, int width) const;
+  void emit_finish(Source& source, int width) const;
+
+  ResultIndices indices_;
+  int first_product_;  ///< the loop reads the products as arguments from this position on
+  std::vector<const ir::Node*> anchors_;
+  fusion::Loop loop_;
+};
+
+}  // namespace opgraph::nvrtc

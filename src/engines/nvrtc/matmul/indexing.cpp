@@ -1,0 +1,75 @@
+#include "engines/nvrtc/matmul/indexing.h"
+
+#include <algorithm>
+
+namespace opgraph::nvrtc {
+namespace {
+
+/// Half of what an int holds, since tiles and windows reach past the ends of a tensor.
+constexpr int64_t kLargestNarrowOffset = int64_t{1} << 30;
+
+bool is_huge(const ir::Value& value) {
+  return volume(value.dims) > kLargestNarrowOffset ||
+         (value.is_argument() && extent(value.dims, value.strides) > kLargestNarrowOffset);
+}
+
+}  // namespace
+
+int64_t size_of(const FlatIndex& index) {
+  int64_t size = 1;
+  for (const Digit& digit : index) size *= digit.size;
+  return size;
+}
+
+FlatIndex in_memory(const FlatIndex& index, const Dims& strides) {
+  FlatIndex merged;
+  for (const Digit& digit : index) {
+    if (digit.size == 1) continue;
+    const int64_t step = digit.step * strides[digit.axis];
+    if (!merged.empty() && merged.back().step == step * digit.size) {
+      merged.back() = {merged.back().size * digit.size, 0, step};
+    } else {
+      merged.push_back({digit.size, 0, step});
+    }
+  }
+  return merged;
+}
+
+OffsetText& OffsetText::add(std::string_view variable, const FlatIndex& index, const Dims& strides) {
+  const int64_t size = size_of(index);
+  int64_t period = size;
+  for (const Digit& digit : in_memory(index, strides)) {
+    std::string term(variable);
+    if (period > digit.size) term += concat(" / ", period / digit.size);
+    if (period < size) term += concat(" % ", digit.size);
+    if (digit.step != 1) term += concat(" * ", digit.step);
+    if (digit.step != 0) terms_.push_back(term);
+    period /= digit.size;
+  }
+  return *this;
+}
+
+OffsetText& OffsetText::add(int64_t constant) {
+  if (constant != 0) terms_.push_back(concat(constant));
+  return *this;
+}
+
+Source begin_source(const ir::Graph& piece) {
+  Source source;
+  source.line("#include \"common.cuh\"");
+  source.line();
+  source.line("using Index = ", std::ranges::any_of(piece.values, is_huge) ? "long long" : "int", ';');
+  return source;
+}
+
+void emit_constants(Source& source, std::initializer_list<std::pair<std::string_view, int64_t>> constants) {
+  for (const auto& [name, value] : constants) {
+    source.line("constexpr ", value > kLargestNarrowOffset ? "long long " : "int ", name, " = ", value, ';');
+  }
+}
+
+void emit_flags(Source& source, std::initializer_list<std::pair<std::string_view, bool>> flags) {
+  for (const auto& [name, value] : flags) source.line("constexpr bool ", name, " = ", value, ';');
+}
+
+}  // namespace opgraph::nvrtc
