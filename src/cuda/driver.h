@@ -55,7 +55,7 @@ struct Driver {
   OPGRAPH_IMPORT(cuGraphDestroy);
   OPGRAPH_IMPORT(cuGraphGetNodes);
   OPGRAPH_IMPORT(cuGraphNodeGetType);
-  OPGRAPH_IMPORT(cuGraphNodeGetDependencies);
+  OPGRAPH_IMPORT(cuGraphNodeGetDependencies_v2);
   OPGRAPH_IMPORT(cuGraphKernelNodeGetParams);
   OPGRAPH_IMPORT(cuGraphKernelNodeSetParams);
   OPGRAPH_IMPORT(cuGraphMemsetNodeGetParams);

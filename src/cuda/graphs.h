@@ -1,0 +1,22 @@
+// CUDA graphs, by stream capture: whatever an engine can launch can be recorded, as plain nodes with no child graph.
+#pragma once
+
+#include <functional>
+
+#include "cuda/driver.h"
+
+namespace opgraph::cuda {
+
+using Work = std::function<void(void* stream)>;
+
+/// `graph` must be empty.
+void populate_graph(CUgraph graph, const Work& work);
+
+/// Records the work afresh and gives each node's parameters to its counterpart in `graph`. Nodes are paired by their
+/// place in the graph, so a clone will do. Nothing is changed if the two differ in shape.
+void update_graph(CUgraph graph, const Work& work);
+
+/// Microseconds for one run of the work, replayed from a graph so that the host's pace does not count.
+double measure(CUstream stream, const Work& work);
+
+}  // namespace opgraph::cuda

@@ -1,0 +1,68 @@
+#include "passes/editor.h"
+
+#include <utility>
+
+namespace opgraph::passes {
+
+Editor::Editor(ir::Graph& graph) : Builder(graph), replacements_(graph.values.size(), ir::kNone) {
+  const ir::Uses uses(graph);
+  for (const auto& readers : uses.consumers) reader_counts_.push_back(readers.size());
+}
+
+bool Editor::run(ir::Graph& graph, const std::function<bool(Editor&, ir::Node&)>& edit) {
+  Editor editor(graph);
+  bool has_changed = false;
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    for (ValueId& input : node.inputs) {
+      if (input != ir::kNone && editor.replacements_[input] != ir::kNone) input = editor.replacements_[input];
+    }
+    editor.stand_in_for(node);
+    if (edit(editor, node)) {
+      has_changed = true;
+    } else {
+      editor.add(std::move(node));
+    }
+  }
+  return has_changed;
+}
+
+void Editor::catch_up() {
+  producers_.resize(graph().values.size(), ir::kNone);
+  reader_counts_.resize(graph().values.size(), 0);
+  for (; indexed_node_count_ < graph().nodes.size(); ++indexed_node_count_) {
+    for (const ValueId output : ir::connected(graph().nodes[indexed_node_count_].outputs)) {
+      producers_[output] = static_cast<ir::NodeId>(indexed_node_count_);
+    }
+  }
+}
+
+const ir::Node* Editor::producer(ValueId id) {
+  catch_up();
+  return producers_[id] == ir::kNone ? nullptr : &graph().nodes[producers_[id]];
+}
+
+bool Editor::is_private(ValueId id, size_t reader_count) {
+  catch_up();
+  return graph()[id].is_virtual() && reader_counts_[id] <= reader_count;
+}
+
+void Editor::replace(ValueId output, ValueId equal) {
+  if (graph()[equal].is_constant()) equal = constant(graph()[equal].constant.converted_to(type(output)), dims(output));
+  if (!graph()[output].is_virtual() || type(output) != type(equal) || dims(output) != dims(equal)) {
+    define(output, equal);
+    return;
+  }
+  catch_up();
+  replacements_[output] = equal;
+  reader_counts_[equal] += reader_counts_[output];
+}
+
+void rename_ports(ir::Graph& graph, const std::vector<ir::ValueId>& renamed) {
+  for (ir::Node& node : graph.nodes) {
+    for (std::vector<ir::ValueId>* ports : {&node.inputs, &node.outputs}) {
+      for (ir::ValueId& id : *ports) id = id == ir::kNone ? id : renamed[id];
+    }
+  }
+}
+
+}  // namespace opgraph::passes

@@ -1,0 +1,87 @@
+#include "plan/market.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "ir/piece.h"
+
+namespace opgraph::plan {
+
+std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Target& target) {
+  return concat(bid.engine->name(), bid.offer.knobs, target.should_allow_tf32, fingerprint);
+}
+
+bool is_admitted(std::string_view filter, std::string_view engine) {
+  const std::vector<std::string_view> items = split_list(filter);
+  const auto is_exclusion = [](std::string_view item) { return item.starts_with('-'); };
+  if (std::ranges::count(items, concat('-', engine)) > 0) return false;
+  return std::ranges::count(items, engine) > 0 || std::ranges::all_of(items, is_exclusion);
+}
+
+std::vector<Bid> Market::ask(const Engine& engine, const ir::Graph& piece, const std::string& fingerprint,
+                             const Target& target) const {
+  for (const ir::Node& node : piece.nodes) {
+    if (!is_admitted(node.engines, engine.name())) decline("left out by the filter ", quote(node.engines));
+  }
+  if (const auto found = withdrawn_engines_.find(&engine); found != withdrawn_engines_.end()) decline(found->second);
+
+  std::vector<Bid> bids;
+  std::string reason = "it has no kernel for these nodes";
+  for (Offer& offer : engine.propose(piece, target)) {
+    Bid bid{&engine, std::move(offer)};
+    bid.id = hash_bytes(kernel_key(fingerprint, bid, target));
+    if (const auto found = withdrawn_bids_.find(bid.id); found != withdrawn_bids_.end()) {
+      reason = found->second;
+    } else {
+      bids.push_back(std::move(bid));
+    }
+  }
+  decline_unless(!bids.empty(), reason);
+  return bids;
+}
+
+const std::vector<Bid>& Market::bids(const ir::Graph& piece, const Target& target) {
+  const std::string fingerprint = ir::fingerprint(piece);
+  std::string key = concat(target.should_allow_tf32, fingerprint);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+
+  std::vector<Bid> bids;
+  for (const Engine* engine : engines_) {
+    if (engine->device_kind() != target.device.kind) continue;
+    try {
+      std::ranges::move(ask(*engine, piece, fingerprint, target), std::back_inserter(bids));
+    } catch (const Error&) {
+      continue;  // `refusals` asks again, so that its sentences name the right tensors
+    }
+  }
+  return known_[std::move(key)] = std::move(bids);
+}
+
+std::vector<std::string> Market::refusals(const ir::Graph& piece, const Target& target) const {
+  const std::string fingerprint = ir::fingerprint(piece);
+  std::vector<std::string> sentences;
+  for (const Engine* engine : engines_) {
+    if (engine->device_kind() != target.device.kind) continue;
+    try {
+      ask(*engine, piece, fingerprint, target);
+    } catch (const Error& error) {
+      sentences.push_back(concat(engine->name(), ": ", error.what()));
+    }
+  }
+  return sentences;
+}
+
+void Market::withdraw(const Bid& bid, std::string reason) {
+  withdrawn_bids_[bid.id] = std::move(reason);
+  known_.clear();
+}
+
+void Market::withdraw(const Engine& engine, std::string reason) {
+  withdrawn_engines_[&engine] = std::move(reason);
+  known_.clear();
+}
+
+}  // namespace opgraph::plan

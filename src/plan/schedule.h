@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/placement.h"
+
+namespace opgraph::plan {
+
+/// The nodes of one kernel, ascending.
+using NodeSet = std::vector<ir::NodeId>;
+
+/// The kernels of a graph in an order in which they can run: the given pieces, which must hold every anchor and form no
+/// cycle, and the remaining loop ops in as few loops as a greedy search finds.
+std::vector<NodeSet> schedule(const Placement& placement, const std::vector<NodeSet>& pieces);
+
+}  // namespace opgraph::plan

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "plan/planner.h"
+
+namespace opgraph::runtime {
+
+/// A plan with its kernels compiled and its memory laid out.
+class Program {
+ public:
+  /// `kernels` has one for each step. `uids` are the arguments of a call, ascending.
+  Program(plan::Plan plan, std::vector<std::shared_ptr<const plan::Kernel>> kernels, std::span<const int64_t> uids);
+
+  const plan::Plan& plan() const { return plan_; }
+  const plan::Kernel& kernel(size_t step) const { return *steps_[step].kernel; }
+  /// With room to align a workspace that starts anywhere.
+  int64_t workspace_byte_size() const { return workspace_byte_size_; }
+
+  /// What the program does with one argument.
+  struct Argument {
+    ir::ValueId value = ir::kNone;  ///< in the placed graph
+    int64_t byte_extent = 0;
+    int64_t alignment = 1;  ///< that the kernels assume
+    bool is_output = false;
+    bool is_on_host = false;
+    size_t first_step = SIZE_MAX;
+    size_t last_step = 0;
+  };
+
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  const std::vector<size_t>& outputs() const { return outputs_; }
+  /// Whether the results are right when an output is given the very buffer of an input.
+  bool may_share(size_t input, size_t output) const;
+
+  void load() const;
+  /// The device must be current, and the addresses checked.
+  void run(std::span<void* const> arguments, void* workspace, void* stream) const;
+
+ private:
+  static constexpr size_t kWorkspace = SIZE_MAX;
+
+  struct Address {
+    size_t argument = kWorkspace;
+    int64_t byte_offset = 0;
+    ir::ValueId value = ir::kNone;
+  };
+
+  struct Step {
+    std::shared_ptr<const plan::Kernel> kernel;
+    std::vector<Address> addresses;
+    int64_t scratch_byte_offset = 0;
+  };
+
+  void lay_out_workspace();
+
+  plan::Plan plan_;
+  std::vector<Step> steps_;
+  std::vector<Argument> arguments_;
+  std::vector<size_t> outputs_;
+  int64_t workspace_byte_size_ = 0;
+};
+
+/// Artifacts from a plan file, by the id of their bid.
+using Artifacts = std::unordered_map<uint64_t, std::string>;
+
+/// Compiles a plan's kernels, several at a time. When an engine refuses late, the planner is told and plans again,
+/// within the plan's numerical notes. `planner_mutex` is held whenever the planner is in use.
+Program build_program(plan::Plan plan, plan::Planner& planner, std::mutex& planner_mutex, std::span<const int64_t> uids,
+                      const Artifacts& artifacts = {});
+
+/// The notes that a caller may have filtered by and that the plan does not have.
+std::vector<NumericalNote> absent_notes(const plan::Plan& plan);
+
+}  // namespace opgraph::runtime
