@@ -8,6 +8,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "graph/status.h"
@@ -42,8 +43,8 @@ struct PortName {
 /// An operation's name, ports and settings. The classes derived from it add nothing but typed setters.
 class Attributes {
  public:
-  /// One setting. A flag or an enumerator is kept as an integer.
-  using Value = std::variant<int64_t, double, std::vector<int64_t>>;
+  /// One setting. A text is the name of an enumerator. An integer may also stand for a flag or an enumerator.
+  using Value = std::variant<int64_t, double, std::vector<int64_t>, bool, std::string>;
 
   std::string name;
   DataType compute_data_type = DataType::NOT_SET;  ///< NOT_SET stands for the graph's
@@ -70,21 +71,24 @@ class Attributes {
  protected:
   void store(std::string_view key, int64_t value);
   void store(std::string_view key, double value);
+  void store(std::string_view key, bool value);
+  void store(std::string_view key, std::string_view enumerators, int64_t index);
   void store(std::string_view key, const std::vector<int64_t>& value);
   void store_input(const PortName& port, const TensorPtr& tensor);
   void store_output(const PortName& port, const TensorPtr& tensor);
   void erase(std::string_view key);
 
-  std::optional<int64_t> get_integer(std::string_view key) const;
+  /// Also reads a flag, or the index of one of `enumerators`.
+  std::optional<int64_t> get_integer(std::string_view key, std::string_view enumerators = {}) const;
   std::optional<double> get_real(std::string_view key) const;
   /// Empty if it is not set.
   std::vector<int64_t> get_list(std::string_view key) const;
   bool has_input(const PortName& port) const;
 
-  /// A flag or an enumerator.
-  template <class T>
-  T get_or(std::string_view key, T otherwise) const {
-    return static_cast<T>(get_integer(key).value_or(static_cast<int64_t>(otherwise)));
+  bool get_or(std::string_view key, bool otherwise) const;
+  template <class Enum>
+  Enum get_or(std::string_view key, Enum otherwise) const {
+    return static_cast<Enum>(get_integer(key, enumerator_names(otherwise)).value_or(static_cast<int64_t>(otherwise)));
   }
 };
 
@@ -111,7 +115,9 @@ class AttributesOf : public Attributes {
 
   template <class T>
   Self& set(std::string_view key, const T& value) {
-    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    if constexpr (std::is_enum_v<T>) {
+      store(key, enumerator_names(value), static_cast<int64_t>(value));
+    } else if constexpr (std::is_same_v<T, int32_t>) {
       store(key, static_cast<int64_t>(value));
     } else {
       store(key, value);

@@ -40,11 +40,24 @@ Attributes::~Attributes() = default;
 void Attributes::store(std::string_view key, int64_t value) { values[std::string(key)] = value; }
 void Attributes::store(std::string_view key, double value) { values[std::string(key)] = value; }
 void Attributes::store(std::string_view key, const Dims& value) { values[std::string(key)] = value; }
+void Attributes::store(std::string_view key, bool value) { values[std::string(key)] = value; }
 void Attributes::store_input(const PortName& port, const TensorPtr& tensor) { connect(inputs, port, tensor); }
 void Attributes::store_output(const PortName& port, const TensorPtr& tensor) { connect(outputs, port, tensor); }
 void Attributes::erase(std::string_view key) { values.erase(std::string(key)); }
 
-std::optional<int64_t> Attributes::get_integer(std::string_view key) const { return setting<int64_t>(*this, key); }
+void Attributes::store(std::string_view key, std::string_view enumerators, int64_t index) {
+  values[std::string(key)] = std::string(item_at(enumerators, index));
+}
+
+std::optional<int64_t> Attributes::get_integer(std::string_view key, std::string_view enumerators) const {
+  if (const auto flag = setting<bool>(*this, key)) return *flag;
+  if (const auto enumerator = setting<std::string>(*this, key)) return index_of_item(enumerators, *enumerator);
+  return setting<int64_t>(*this, key);
+}
+
+bool Attributes::get_or(std::string_view key, bool otherwise) const {
+  return get_integer(key).value_or(otherwise) != 0;
+}
 std::optional<double> Attributes::get_real(std::string_view key) const { return setting<double>(*this, key); }
 Dims Attributes::get_list(std::string_view key) const { return setting<Dims>(*this, key).value_or(Dims()); }
 
@@ -54,7 +67,7 @@ bool Attributes::has_input(const PortName& port) const {
 }
 
 std::optional<ReductionMode> ReductionAttributes::get_mode() const {
-  if (!get_integer("mode")) return std::nullopt;
+  if (!values.contains("mode")) return std::nullopt;
   return get_or("mode", ReductionMode::NOT_SET);
 }
 

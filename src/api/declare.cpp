@@ -25,7 +25,7 @@ std::vector<TensorPtr> declare_tensors(const ir::Graph& graph) {
 Attributes::Value to_setting(const ir::Attribute& attribute) {
   if (const auto* list = std::get_if<Dims>(&attribute.value)) return *list;
   if (const auto* real = std::get_if<double>(&attribute.value)) return *real;
-  if (const auto* flag = std::get_if<bool>(&attribute.value)) return static_cast<int64_t>(*flag);
+  if (const auto* flag = std::get_if<bool>(&attribute.value)) return *flag;
   return attribute.as<int64_t>();
 }
 

@@ -57,6 +57,29 @@ Status Handle::synchronize() const {
   return api::guarded(ErrorCode::CUDA_API_FAILED, [&] { runtime::synchronize(HandleAccess::queue(*this)); });
 }
 
+DeviceProperties& DeviceProperties::set_device_id(int32_t device_index) {
+  return set_handle(Handle::cuda(device_index));
+}
+
+DeviceProperties& DeviceProperties::set_handle(const Handle& handle) {
+  handle_ = handle;
+  return *this;
+}
+
+Status DeviceProperties::build() {
+  return api::guarded(ErrorCode::INVALID_CUDA_DEVICE,
+                      [&] { device_ = std::make_shared<Device>(HandleAccess::device(handle_)); });
+}
+
+Status DeviceProperties::status() const {
+  if (device_) return {};
+  return {ErrorCode::ATTRIBUTE_NOT_SET, "the device properties are empty: call build or deserialize first"};
+}
+
+std::string DeviceProperties::describe() const {
+  return device_ ? concat(device_->label(), ": ", device_->name, ", ", device_->core_count, " cores") : "no device";
+}
+
 runtime::Queue HandleAccess::queue(const Handle& handle) {
   if (!handle.is_cuda()) return {};
   return {DeviceKind::CUDA, handle.device_index(),

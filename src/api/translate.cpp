@@ -20,6 +20,10 @@ ir::Attribute to_attribute(const ir::Node& node, const ir::AttributeSpec& spec, 
   using enum ir::AttributeKind;
   if (const auto* list = std::get_if<Dims>(&value); list != nullptr && spec.kind == LIST) return *list;
   if (const auto* real = std::get_if<double>(&value); real != nullptr && spec.kind == REAL) return *real;
+  if (const auto* flag = std::get_if<bool>(&value); flag != nullptr && spec.kind == FLAG) return *flag;
+  if (const auto* enumerator = std::get_if<std::string>(&value)) {
+    if (const auto index = index_of_item(spec.enumerators, *enumerator)) return *index;
+  }
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     if (spec.kind == FLAG) return *integer != 0;
     if (spec.kind == REAL) return static_cast<double>(*integer);
