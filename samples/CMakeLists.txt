@@ -1,0 +1,25 @@
+add_executable(samples)
+target_compile_features(samples PRIVATE cxx_std_20)
+target_compile_options(samples PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
+target_include_directories(samples PRIVATE cpp)
+target_link_libraries(samples PRIVATE opgraph::opgraph opgraph_catch Threads::Threads)
+
+# The samples about CUDA graphs call the CUDA runtime. Linked statically, it lets the program start with no GPU.
+if("nvrtc" IN_LIST OPGRAPH_ENGINES)
+  find_library(OPGRAPH_CUDA_RUNTIME cudart_static HINTS ${OPGRAPH_CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+endif()
+if(OPGRAPH_CUDA_RUNTIME)
+  target_include_directories(samples SYSTEM PRIVATE ${OPGRAPH_CUDA_INCLUDE_DIR})
+  target_link_libraries(samples PRIVATE ${OPGRAPH_CUDA_RUNTIME} ${CMAKE_DL_LIBS} rt)
+endif()
+
+# Each folder is compiled as one file.
+set_target_properties(samples PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folder utils sdpa convolution matmul norm misc)
+  file(GLOB sources CONFIGURE_DEPENDS cpp/${folder}/*.cpp)
+  if(NOT OPGRAPH_CUDA_RUNTIME)
+    list(FILTER sources EXCLUDE REGEX "/cuda_graph[^/]*$")
+  endif()
+  target_sources(samples PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
