@@ -20,7 +20,7 @@ def _packed(declared: tensor, name: str, *dims: int) -> tensor:
 
 
 @functools.lru_cache(maxsize=256)
-def causal_conv1d_graph(
+def _graph(
     device: str,
     sizes: tuple[int, int, int, int],
     element_type: data_type,
@@ -62,7 +62,7 @@ def _launch(
 ) -> None:
     handle = open_device()
     handle.stream = stream
-    graph = causal_conv1d_graph(
+    graph = _graph(
         f"cuda:{handle.device_index}" if handle.is_cuda else "cpu",
         sizes,
         _decode(_TYPE_CODES, type_code, "data_type"),
