@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "engines/cudnn/kernel.h"
 #include "engines/cudnn/pointwise.h"
-#include "ops/attention.h"
+#include "ops/attention_band.h"
 #include "plan/cost.h"
 
 namespace opgraph::cudnn {
@@ -99,23 +99,11 @@ void check_sizes(const ir::Node& node, const ops::AttentionSizes& sizes, const D
   decline_unless(sizes.kv_row_size > 1, "there is only one key");
 }
 
-/// The share of the scores in tiles that the band does not skip.
-double visited_share(const ir::Node& node, const ops::AttentionSizes& sizes) {
-  constexpr int64_t kTileSize = 128;
-  const int64_t shift = node.get<bool>("is_bottom_right") ? sizes.kv_row_size - sizes.q_row_size : 0;
-  const int64_t middle = sizes.q_row_size / 2 + shift;
-  const int64_t reach = sizes.q_row_size + sizes.kv_row_size;
-  const int64_t end = std::min(middle + std::min(node.get_or("right_bound", reach), reach), sizes.kv_row_size);
-  const int64_t begin = std::max<int64_t>(middle - std::min(node.get_or("left_bound", reach), reach), 0);
-  return std::min(1.0, static_cast<double>(std::max<int64_t>(end - begin, 0) + kTileSize / 2) /
-                           static_cast<double>(sizes.kv_row_size));
-}
-
 double attention_time(const ir::Graph& piece, const ir::Node& node, const ops::AttentionSizes& sizes,
                       const Device& device) {
   const bool is_backward = node.is(ops::kAttentionBackward);
-  const double products = 2.0 * static_cast<double>(sizes.batch_size * sizes.q_head_size) *
-                          static_cast<double>(sizes.q_row_size * sizes.kv_row_size) * visited_share(node, sizes) *
+  const double products = 2.0 * static_cast<double>(sizes.batch_size * sizes.q_head_size * sizes.q_row_size) *
+                          ops::visited_key_count(node, sizes, 128) *
                           static_cast<double>(round_up(sizes.qk_col_size, 64) + round_up(sizes.v_col_size, 64));
   const double arithmetic_time = products * (is_backward ? 2.5 / 0.5 : 1 / 0.7) / device.tensor_operations_per_time;
   const double memory_time = plan::byte_count(piece) / device.bytes_per_time;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "engines/nvrtc/attention/generators.h"
 #include "engines/nvrtc/compiler.h"
 #include "engines/nvrtc/kernel.h"
 #include "engines/nvrtc/loops/generator.h"
@@ -16,9 +17,7 @@ namespace {
 const std::vector<const Generator*>& generators() {
   static const std::vector<const Generator*> list = {
       // One on each line.
-      &kFusedLoop,
-      &kOwnedScatter,
-      &kTiledProduct,
+      &kFusedLoop, &kOwnedScatter, &kTiledProduct, &kTiledAttention, &kTiledAttentionBackward,
   };
   return list;
 }

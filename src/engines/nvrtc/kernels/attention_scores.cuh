@@ -109,7 +109,7 @@ inline void for_query_of_warp(Body body) {
 
 /// Writes RNG_DUMP, which the other kernels cannot, as they skip what is masked.
 template <class Problem>
-inline void dump_dropout(const Problem& problem) {
+inline void dump_dropout(const Problem& problem, const void* /*scratch_ptr*/) {
   for_query_of_warp<Problem>([&](Row query) {
     const Sequence<Problem> sequence{problem, query.batch_idx};
     for (int key_idx = lane_idx(); key_idx < Problem::kKvRowSize; key_idx += 32) {

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+#include "engines/nvrtc/attention/generators.h"
+#include "engines/nvrtc/attention/tiling.h"
+#include "ops/attention_band.h"
+
+namespace opgraph::nvrtc {
+namespace attention {
+namespace {
+
+constexpr size_t kBackwardOfferCount = 2;
+
+constexpr std::array<TileShape, 9> kBackwardShapes = {{
+    {2, 4, 32, 2},
+    {1, 4, 64, 2},
+    {1, 4, 32, 2},
+    {1, 4, 16, 2},
+    {1, 4, 8, 2},
+    {1, 2, 16, 1},
+    {1, 2, 8, 1},
+    {1, 1, 16, 1},
+    {1, 1, 8, 1},
+}};
+
+enum class Gradient { DQ, DK, DV, DK_AND_DV };
+
+/// One of the kernels.
+struct Pass {
+  Gradient gradient;
+  Tiling tiling;
+};
+
+Pass make_pass(const Problem& problem, const TileShape& shape, Gradient gradient) {
+  const ops::AttentionSizes& sizes = problem.sizes;
+  const bool sums_qk = gradient != Gradient::DV;
+  const bool sums_v = gradient == Gradient::DV || gradient == Gradient::DK_AND_DV;
+  Tiling tiling{.shape = shape, .chunks = Chunks(problem, sums_qk ? sizes.qk_col_size : sizes.v_col_size)};
+  tiling.qk_width = sums_qk ? tiling.chunks.total_width() : padded_width(sizes.qk_col_size);
+  tiling.v_width = sums_v ? tiling.chunks.total_width() : padded_width(sizes.v_col_size);
+  tiling.block_count =
+      sizes.batch_size * (gradient == Gradient::DQ ? sizes.q_head_size * ceil_div(sizes.q_row_size, shape.kept_count())
+                                                   : (sums_qk ? sizes.k_head_size : sizes.v_head_size) *
+                                                         ceil_div(sizes.kv_row_size, shape.kept_count()));
+  tiling.shared_memory_byte_size = (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
+                                   (row_byte_size(problem, tiling.qk_width) + row_byte_size(problem, tiling.v_width));
+  tiling.register_count = sum_register_count(problem, shape, tiling.chunks.width) * (sums_qk && sums_v ? 2 : 1) +
+                          2 * weight_register_count(problem, shape);
+  return {gradient, tiling};
+}
+
+std::vector<Pass> make_passes(const Problem& problem, const TileShape& shape) {
+  const ops::AttentionSizes& sizes = problem.sizes;
+  const auto pass = [&](Gradient gradient) { return make_pass(problem, shape, gradient); };
+  const bool may_share = sizes.k_head_size == sizes.v_head_size &&
+                         padded_width(sizes.qk_col_size) == padded_width(sizes.v_col_size) &&
+                         pass(Gradient::DK_AND_DV).tiling.fits(problem);
+  if (may_share) return {pass(Gradient::DQ), pass(Gradient::DK_AND_DV)};
+  return {pass(Gradient::DQ), pass(Gradient::DK), pass(Gradient::DV)};
+}
+
+double pass_time(const Problem& problem, const Pass& pass) {
+  const ops::AttentionSizes& sizes = problem.sizes;
+  const Tiling& tiling = pass.tiling;
+  double streamed_size = ops::visited_key_count(problem.node, sizes, tiling.shape.kept_count());
+  if (pass.gradient != Gradient::DQ) {
+    const int64_t head_size = pass.gradient == Gradient::DV ? sizes.v_head_size : sizes.k_head_size;
+    streamed_size *=
+        static_cast<double>(sizes.q_row_size * sizes.q_head_size) / static_cast<double>(sizes.kv_row_size * head_size);
+  }
+  const int64_t term_count = tiling.qk_width + (pass.gradient == Gradient::DV ? 0 : tiling.v_width) +
+                             tiling.chunks.width * (pass.gradient == Gradient::DK_AND_DV ? 2 : 1);
+  return kernel_time(problem, tiling, streamed_size, term_count);
+}
+
+std::vector<plan::Offer> propose_backward(const ir::Graph& piece, const plan::Target& target) {
+  const Problem problem(piece, target);
+  std::vector<plan::Offer> offers;
+  for (const TileShape& shape : kBackwardShapes) {
+    const std::vector<Pass> passes = make_passes(problem, shape);
+    if (!std::ranges::all_of(passes, [&](const Pass& pass) { return pass.tiling.fits(problem); })) continue;
+    plan::Offer& offer = offers.emplace_back(
+        plan::Offer{.label = concat("tiled attention backward, ", shape.kept_count(), " by ", shape.streamed_count()),
+                    .knobs = shape.knobs(),
+                    .time = problem.device.launch_time,
+                    .numerical_notes = problem.notes()});
+    for (const Pass& pass : passes) {
+      offer.time += pass_time(problem, pass);
+      offer.shared_memory_byte_size = std::max(offer.shared_memory_byte_size, pass.tiling.shared_memory_byte_size);
+    }
+  }
+  decline_unless(!offers.empty(), "heads of sizes ", problem.sizes.qk_col_size, " and ", problem.sizes.v_col_size,
+                 " do not fit in shared memory");
+  std::ranges::stable_sort(offers, {}, &plan::Offer::time);
+  offers.resize(std::min(offers.size(), kBackwardOfferCount));
+  return offers;
+}
+
+void write_pass(ProgramWriter& writer, const Pass& pass) {
+  struct Names {
+    std::string_view entry, tiling, function, flags;
+  };
+  constexpr std::array<Names, 4> kNames = {{
+      {"attention_dq", "DqTiling", "differentiate_queries", ""},
+      {"attention_dk", "DkTiling", "differentiate_keys", ", true, false"},
+      {"attention_dv", "DvTiling", "differentiate_keys", ", false, true"},
+      {"attention_dk_dv", "DkDvTiling", "differentiate_keys", ", true, true"},
+  }};
+  const Names& names = kNames.at(static_cast<size_t>(pass.gradient));
+  pass.tiling.write(writer.source(), names.tiling);
+  writer.add_entry(names.entry, concat(names.function, '<', names.tiling, names.flags, '>'), pass.tiling.block_count,
+                   pass.tiling.shape.warp_count(), pass.tiling.shared_memory_byte_size);
+}
+
+Program generate_backward(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
+  const Problem problem(piece, target);
+  ProgramWriter writer(problem, {"attention_key_gradient.cuh", "attention_query_gradient.cuh"});
+  writer.add_query_entry("attention_delta", "prepare_queries");
+  for (const Pass& pass : make_passes(problem, TileShape::from(knobs))) write_pass(writer, pass);
+  return std::move(writer).finish(byte_size(problem.real_type(), 2 * problem.query_count()));  // the QueryTerms
+}
+
+}  // namespace
+}  // namespace attention
+
+const Generator kTiledAttentionBackward = {
+    .name = "tiled attention backward",
+    .is_for = [](const ir::Graph& piece) { return piece.nodes.front().is(ops::kAttentionBackward); },
+    .propose = attention::propose_backward,
+    .generate = attention::generate_backward,
+};
+
+}  // namespace opgraph::nvrtc

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/error.h"
+#include "engines/nvrtc/attention/generators.h"
+#include "engines/nvrtc/attention/tiling.h"
+#include "ops/attention_band.h"
+#include "plan/cost.h"
+
+namespace opgraph::nvrtc {
+namespace attention {
+namespace {
+
+constexpr size_t kForwardOfferCount = 4;
+
+constexpr std::array<TileShape, 13> kForwardShapes = {{
+    // Many queries.
+    {2, 4, 64, 2},
+    {2, 4, 32, 2},
+    {1, 4, 64, 2},
+    {1, 4, 32, 2},
+    {1, 4, 16, 2},
+    // Few queries.
+    {1, 1, 16, 3, 4},
+    {1, 1, 16, 3, 8},
+    {1, 1, 16, 2, 4},
+    {2, 1, 16, 3, 4},
+    // Wide heads.
+    {1, 2, 16, 2},
+    {1, 2, 8, 2},
+    {1, 1, 16, 1},
+    {1, 1, 8, 1},
+}};
+
+/// Of the floats or doubles that a query leaves in scratch for each split: see `Splits`.
+int64_t split_stride(const Tiling& tiling) { return tiling.chunks.total_width() + 4; }
+
+Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
+  const ops::AttentionSizes& sizes = problem.sizes;
+  Tiling tiling{.shape = shape, .chunks = Chunks(problem, sizes.v_col_size)};
+  tiling.qk_width = padded_width(sizes.qk_col_size);
+  tiling.v_width = tiling.chunks.width;
+  if (!problem.node.has_input("BLOCK_MASK")) {
+    tiling.head_count = std::gcd(sizes.q_head_size / sizes.k_head_size, sizes.q_head_size / sizes.v_head_size);
+  }
+  tiling.block_count = sizes.batch_size * (sizes.q_head_size / tiling.head_count) *
+                       ceil_div(sizes.q_row_size * tiling.head_count, shape.kept_count()) * shape.split_count;
+  tiling.register_count = sum_register_count(problem, shape, tiling.v_width) + weight_register_count(problem, shape);
+
+  const int64_t stage_byte_size =
+      shape.streamed_count() * (row_byte_size(problem, tiling.qk_width) + row_byte_size(problem, tiling.v_width));
+  // See `merge_warps`: a thread has its sums, a softmax of three numbers for each of its rows, and one number more.
+  const int64_t slot_byte_size = byte_size(problem.real_type(), shape.band_count * (tiling.v_width / 2 + 2 * 3) + 1);
+  tiling.shared_memory_byte_size =
+      shape.kept_count() * row_byte_size(problem, tiling.qk_width) +
+      std::max(shape.stage_count * stage_byte_size, 32 * (shape.key_warp_count - 1) * slot_byte_size);
+  return tiling;
+}
+
+double forward_time(const Problem& problem, const Tiling& tiling) {
+  const double key_count =
+      ops::visited_key_count(problem.node, problem.sizes, ceil_div(tiling.shape.kept_count(), tiling.head_count));
+  const double time =
+      std::max(kernel_time(problem, tiling, key_count, tiling.qk_width + tiling.v_width),
+               problem.device.launch_time + plan::byte_count(problem.piece) / problem.device.bytes_per_time);
+  return tiling.shape.split_count > 1 ? time + problem.device.launch_time : time;
+}
+
+/// The shape as it is, and with the keys divided among as many blocks as fill the device once and twice.
+std::vector<TileShape> with_splits(const Problem& problem, const TileShape& shape) {
+  const int64_t block_count = forward_tiling(problem, shape).block_count;
+  std::vector<TileShape> shapes = {shape};
+  for (const int64_t blocks_per_core : {1, 2}) {
+    const int64_t split_count = std::min(blocks_per_core * problem.device.core_count / block_count,
+                                         problem.sizes.kv_row_size / shape.streamed_count());
+    if (split_count <= shapes.back().split_count) continue;
+    shapes.push_back(shape);
+    shapes.back().split_count = split_count;
+  }
+  return shapes;
+}
+
+std::vector<plan::Offer> propose_forward(const ir::Graph& piece, const plan::Target& target) {
+  const Problem problem(piece, target);
+  std::vector<plan::Offer> offers;
+  for (const TileShape& whole : kForwardShapes) {
+    for (const TileShape& shape : with_splits(problem, whole)) {
+      const Tiling tiling = forward_tiling(problem, shape);
+      if (!tiling.fits(problem)) continue;
+      offers.push_back({.label = concat("tiled attention, ", shape.kept_count(), " queries by ", shape.streamed_count(),
+                                        " keys in ", shape.stage_count, " stages",
+                                        shape.split_count > 1 ? concat(", ", shape.split_count, " splits") : ""),
+                        .knobs = shape.knobs(),
+                        .time = forward_time(problem, tiling),
+                        .numerical_notes = problem.notes(),
+                        .shared_memory_byte_size = tiling.shared_memory_byte_size});
+    }
+  }
+  decline_unless(!offers.empty(), "heads of size ", problem.sizes.qk_col_size, " do not fit in shared memory");
+  std::ranges::stable_sort(offers, {}, &plan::Offer::time);
+  offers.resize(std::min(offers.size(), kForwardOfferCount));
+  return offers;
+}
+
+Program generate_forward(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
+  const Problem problem(piece, target);
+  const TileShape shape = TileShape::from(knobs);
+  const Tiling tiling = forward_tiling(problem, shape);
+  ProgramWriter writer(problem, {"attention_forward.cuh"});
+  tiling.write(writer.source(), "Tiling");
+  writer.add_entry("attention", "attend<Tiling>", tiling.block_count, shape.warp_count(),
+                   tiling.shared_memory_byte_size);
+  if (shape.split_count == 1) return std::move(writer).finish(0);
+  writer.add_query_entry("attention_merge", "merge_splits<Tiling>");
+  return std::move(writer).finish(
+      byte_size(problem.real_type(), problem.query_count() * shape.split_count * split_stride(tiling)));
+}
+
+}  // namespace
+}  // namespace attention
+
+const Generator kTiledAttention = {
+    .name = "tiled attention",
+    .is_for = [](const ir::Graph& piece) { return piece.nodes.front().is(ops::kAttention); },
+    .propose = attention::propose_forward,
+    .generate = attention::generate_forward,
+};
+
+}  // namespace opgraph::nvrtc
