@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/error.h"
 #include "ops/block_scale.h"
 #include "ops/rows.h"
 #include "ops/sdpa.h"
