@@ -34,11 +34,6 @@ void check_limits(const Entry& entry, const Device& device) {
                  device.shared_memory_byte_size);
 }
 
-void* address(const Pointer& pointer, const plan::Launch& launch) {
-  void* base = pointer.argument == Pointer::kScratch ? launch.scratch : launch.arguments[pointer.argument];
-  return static_cast<char*>(base) + pointer.byte_offset;
-}
-
 /// The copy engine only moves bits, so an element's size is all that it needs to know.
 CUtensorMapDataType tensor_map_type(DataType type) {
   constexpr std::array kTypes = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
@@ -62,12 +57,12 @@ void encode(const TensorMap& map, const plan::Launch& launch, CUtensorMap& encod
     byte_strides.at(axis) = byte_size(map.type, map.strides[axis]);
     box.at(axis) = map.box[axis];
   }
-  cuda::check(cuda::driver().cuTensorMapEncodeTiled(
-                  &encoded, tensor_map_type(map.type), map.dims.size(), address(map.base, launch), dims.data(),
-                  &byte_strides[1], box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                  tensor_map_swizzle(map.swizzle_byte_size), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-              "describe a tensor to the copy engine");
+  cuda::check(
+      cuda::driver().cuTensorMapEncodeTiled(
+          &encoded, tensor_map_type(map.type), map.dims.size(), map.base.address(launch), dims.data(), &byte_strides[1],
+          box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, tensor_map_swizzle(map.swizzle_byte_size),
+          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "describe a tensor to the copy engine");
 }
 
 /// The values of one launch's parameters. It lives on the stack, and only what is used is written.
@@ -78,7 +73,7 @@ class ParameterValues {
     for (size_t i = 0; i < entry.parameters.size(); ++i) {
       const Parameter& parameter = entry.parameters[i];
       if (const auto* pointer = std::get_if<Pointer>(&parameter)) {
-        addresses_[i] = address(*pointer, launch);
+        addresses_[i] = pointer->address(launch);
         value_ptrs_[i] = static_cast<void*>(&addresses_[i]);
       } else if (const auto* scalar = std::get_if<HostScalar>(&parameter)) {
         value_ptrs_[i] = launch.arguments[scalar->argument];

@@ -18,6 +18,10 @@ struct Pointer {
 
   int argument = kScratch;
   int64_t byte_offset = 0;
+
+  void* address(const plan::Launch& launch) const {
+    return static_cast<char*>(argument == kScratch ? launch.scratch : launch.arguments[argument]) + byte_offset;
+  }
 };
 
 /// The element of a HOST argument, passed by value in its own type.

@@ -4,9 +4,8 @@
 #include "common.cuh"
 
 /// One thread's share of `kCount` separate reductions.
-template <class ReductionType, int kCountOfStates = 1>
+template <class Reduction, int kCountOfStates = 1>
 struct Accumulator {
-  using Reduction = ReductionType;
   using State = typename Reduction::State;
   static constexpr int kCount = kCountOfStates;
 
@@ -22,6 +21,16 @@ struct Accumulator {
   template <int kValueCount>
   void add(int idx, const float (&values)[kValueCount]) {
     states[idx] = Reduction::add(states[idx], values);
+  }
+
+  void read(const State* ptr, int stride = 1) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) states[i] = ptr[i * stride];
+  }
+
+  void write(State* ptr, int stride) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) ptr[i * stride] = states[i];
   }
 
   /// Writes `kRunSize` states from `first_idx` on to memory, at a multiple of `kRunSize` states from an aligned base.
@@ -64,15 +73,12 @@ class Team {
   /// Gives every member the team's totals.
   template <class... Accumulators>
   static void reduce(unsigned char* shared_ptr, Accumulators&... accumulators) {
-    publish_parts(shared_ptr, accumulators...);
-    if constexpr (kPartCount > 1) (collect<kPartCount>(shared_ptr, accumulators), ...);
-  }
-
-  /// Gives member 0 the team's totals.
-  template <class... Accumulators>
-  static void reduce_to_leader(unsigned char* shared_ptr, Accumulators&... accumulators) {
-    publish_parts(shared_ptr, accumulators...);
-    if (kPartCount > 1 && member_idx() < kLaneCount) (collect<kPartCount>(shared_ptr, accumulators), ...);
+    (reduce_part(accumulators), ...);
+    if constexpr (kPartCount > 1) {
+      if (member_idx() % kLaneCount == 0) publish<kPartCount>(shared_ptr, member_idx() / kLaneCount, accumulators...);
+      __syncthreads();
+      collect<kPartCount>(shared_ptr, accumulators...);
+    }
   }
 
 #if __CUDA_ARCH__ >= 900
@@ -80,26 +86,23 @@ class Team {
   template <int kBlockCount, class... Accumulators>
   static void reduce_cluster(unsigned char* shared_ptr, Accumulators&... accumulators) {
     for (int block_idx = member_idx(); block_idx < kBlockCount; block_idx += kMemberCount) {
-      unsigned char* remote_ptr = in_cluster_block(shared_ptr, block_idx);
-      (publish<kBlockCount>(remote_ptr, blockIdx.x % kBlockCount, accumulators), ...);
+      publish<kBlockCount>(in_cluster_block(shared_ptr, block_idx), blockIdx.x % kBlockCount, accumulators...);
     }
     sync_cluster();
-    (collect<kBlockCount>(shared_ptr, accumulators), ...);
+    collect<kBlockCount>(shared_ptr, accumulators...);
   }
 #endif
 
-  /// Adds this member's share of `kPartialCount` runs of states that an earlier kernel saved.
-  template <int kPartialCount, class Accumulator, class Index>
-  static void add_partials(Accumulator& accumulator, const typename Accumulator::State* ptr, Index partial_stride) {
+  /// Adds this member's share of `kPartialCount` states that an earlier kernel saved.
+  template <int kPartialCount, class Reduction>
+  static void add_partials(Accumulator<Reduction>& accumulator, const typename Reduction::State* ptr,
+                           long long partial_stride) {
 #pragma unroll 8
     for (int first_idx = 0; first_idx < kPartialCount; first_idx += kMemberCount) {
       const int partial_idx = first_idx + member_idx();
       const bool is_there = partial_idx < kPartialCount;
-#pragma unroll
-      for (int i = 0; i < Accumulator::kCount; ++i) {
-        const auto state = ptr[(is_there ? partial_idx : 0) * partial_stride + i];
-        accumulator.add(i, is_there ? state : Accumulator::Reduction::identity());
-      }
+      const auto state = ptr[(is_there ? partial_idx : 0) * partial_stride];
+      accumulator.add(0, is_there ? state : Reduction::identity());
     }
   }
 
@@ -112,55 +115,68 @@ class Team {
   static constexpr int kLaneCount = kInnerLaneCount * kOuterLaneCount;
   static constexpr int kPartCount = kMemberCount / kLaneCount;
 
-  template <class Accumulator>
-  static void reduce_part(Accumulator& accumulator) {
-    using Reduction = typename Accumulator::Reduction;
+  template <class Reduction, int kCount>
+  static void reduce_part(Accumulator<Reduction, kCount>& accumulator) {
 #pragma unroll
     for (auto& state : accumulator.states) {
       state = reduce_lanes<Reduction, kOuterLaneCount, kSpan>(reduce_lanes<Reduction, kInnerLaneCount>(state));
     }
   }
 
-  template <class... Accumulators>
-  static void publish_parts(unsigned char* shared_ptr, Accumulators&... accumulators) {
-    (reduce_part(accumulators), ...);
-    if constexpr (kPartCount > 1) {
-      if (member_idx() % kLaneCount == 0)
-        (publish<kPartCount>(shared_ptr, member_idx() / kLaneCount, accumulators), ...);
+  /// Calls `visit(accumulator, slots)` for each accumulator. Its slots are indexed by source, state and team.
+  template <int kSourceCount, class Visit, class... Accumulators>
+  static void with_slots(unsigned char* shared_ptr, Visit visit, Accumulators&... accumulators) {
+    ((visit(accumulators, reinterpret_cast<typename Accumulators::State*>(shared_ptr)),
+      shared_ptr += (kSourceCount * kRowCount * sizeof(accumulators.states) + 15) / 16 * 16),
+     ...);
+  }
+
+  template <int kSourceCount, class... Accumulators>
+  static void publish(unsigned char* shared_ptr, int source_idx, Accumulators&... accumulators) {
+    const auto write = [&](auto& accumulator, auto* slots) {
+      accumulator.write(slots + source_idx * accumulator.kCount * kRowCount + row_idx(), kRowCount);
+    };
+    with_slots<kSourceCount>(shared_ptr, write, accumulators...);
+  }
+
+  /// With one state each, the lanes of every part combine the sources. With more, that would repeat much work, so each
+  /// state of each team goes to one thread of the block.
+  template <int kSourceCount, class... Accumulators>
+  static void collect(unsigned char* shared_ptr, Accumulators&... accumulators) {
+    if constexpr (((Accumulators::kCount == 1) && ...)) {
+      const auto gather = [](auto& accumulator, auto* slots) { gather_in_part<kSourceCount>(accumulator, slots); };
+      with_slots<kSourceCount>(shared_ptr, gather, accumulators...);
+    } else {
+      const auto fold = [](auto& accumulator, auto* slots) { fold_into_first<kSourceCount>(accumulator, slots); };
+      const auto read = [](auto& accumulator, auto* slots) { accumulator.read(slots + row_idx(), kRowCount); };
+      with_slots<kSourceCount>(shared_ptr, fold, accumulators...);
       __syncthreads();
+      with_slots<kSourceCount>(shared_ptr, read, accumulators...);
     }
-  }
-
-  /// This team's first slot in the next stretch of `shared_ptr`, which moves past that stretch.
-  template <int kSourceCount, class Accumulator>
-  static typename Accumulator::State* take_slots(unsigned char*& shared_ptr) {
-    auto* slots = reinterpret_cast<typename Accumulator::State*>(shared_ptr);
-    shared_ptr += (kSourceCount * Accumulator::kCount * kRowCount * sizeof(*slots) + 15) / 16 * 16;
-    return slots + row_idx();
-  }
-
-  template <int kSourceCount, class Accumulator>
-  static void publish(unsigned char*& shared_ptr, int source_idx, const Accumulator& accumulator) {
-    auto* slots = take_slots<kSourceCount, Accumulator>(shared_ptr);
-#pragma unroll
-    for (int i = 0; i < Accumulator::kCount; ++i)
-      slots[(i * kSourceCount + source_idx) * kRowCount] = accumulator.states[i];
   }
 
   /// A few sources are read by every lane; more are dealt out among the lanes.
-  template <int kSourceCount, class Accumulator>
-  static void collect(unsigned char*& shared_ptr, Accumulator& accumulator) {
-    constexpr int kStep = kSourceCount <= 4 ? 1 : kLaneCount;
-    const auto* slots = take_slots<kSourceCount, Accumulator>(shared_ptr);
-    accumulator = Accumulator();
+  template <int kSourceCount, class Reduction>
+  static void gather_in_part(Accumulator<Reduction>& accumulator, const typename Reduction::State* slots) {
+    constexpr int kStep = kSourceCount <= 8 ? 1 : kLaneCount;
+    accumulator = {};
 #pragma unroll
     for (int first_idx = 0; first_idx < kSourceCount; first_idx += kStep) {
       const int source_idx = first_idx + member_idx() % kStep;
-      if (source_idx >= kSourceCount) continue;
-#pragma unroll
-      for (int i = 0; i < Accumulator::kCount; ++i)
-        accumulator.add(i, slots[(i * kSourceCount + source_idx) * kRowCount]);
+      if (source_idx < kSourceCount) accumulator.add(0, slots[source_idx * kRowCount + row_idx()]);
     }
     if constexpr (kStep > 1) reduce_part(accumulator);
+  }
+
+  template <int kSourceCount, class Reduction, int kCount>
+  static void fold_into_first(const Accumulator<Reduction, kCount>&, typename Reduction::State* slots) {
+#pragma unroll 1
+    for (int slot_idx = threadIdx.x; slot_idx < kCount * kRowCount; slot_idx += kMemberCount * kRowCount) {
+      auto state = slots[slot_idx];
+#pragma unroll 8
+      for (int i = 1; i < kSourceCount; ++i)
+        state = Reduction::combine(state, slots[i * kCount * kRowCount + slot_idx]);
+      slots[slot_idx] = state;
+    }
   }
 };

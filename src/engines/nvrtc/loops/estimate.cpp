@@ -201,8 +201,9 @@ double Estimator::later_passes_time(const Tiling& tiling, const Effort& effort) 
   double pass_count = (column_state_size_ > 0 ? 1 : 0) + (has_totals_ ? 1 : 0);
   double word_count = 2 * column_state_size_ * real(tiling.row_block_count * tiling.col_count(loop_));
   if (tiling.split_count > 1 && !tiling.is_cluster && effort.exchange_count > 0) {
-    pass_count += effort.exchange_count;
-    const double reader_count = effort.sweep_count > 1 ? real(tiling.split_count) * kCachedReadCost : 1;
+    pass_count += effort.exchange_count + (has_relays(tiling) ? effort.sweep_count - 1 : 0);
+    const double reader_count =
+        effort.sweep_count > 1 && !has_relays(tiling) ? real(tiling.split_count) * kCachedReadCost : 1;
     word_count += (1 + reader_count) * effort.row_state_size * real(tiling.split_count * tiling.row_count(loop_));
   }
   return pass_count * kLaterPassTime + 4 * word_count / device_.bytes_per_time;

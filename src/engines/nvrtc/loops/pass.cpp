@@ -59,7 +59,9 @@ class PassMaker {
 
   void add_sweep(std::vector<int> sweep) {
     if (!passes_.list.back().saved.empty()) {
-      passes_.list.push_back({.tiling = tiling_, .inherited = all_saved_, .is_reversed = passes_.list.size() % 2 == 1});
+      const bool is_reversed = !passes_.list.back().is_reversed;
+      if (has_relays(tiling_)) add_relay();
+      passes_.list.push_back({.tiling = tiling_, .inherited = all_saved_, .is_reversed = is_reversed});
     }
     for (const int idx : sweep) {
       if (!work_.is(idx, REDUCE)) continue;
@@ -73,6 +75,14 @@ class PassMaker {
     passes_.list.back().sweeps.push_back(std::move(sweep));
   }
 
+  void add_relay() {
+    const std::vector<Partials> inherited = passes_.list.back().saved;
+    passes_.list.push_back(
+        {.tiling = finishing_tiling(work_.loop, tiling_.col_axes, tiling_.split_count), .inherited = inherited});
+    all_saved_.resize(all_saved_.size() - inherited.size());
+    for (const Partials& partials : inherited) save(partials.reduce, 1);
+  }
+
   void save(int reduce, int64_t count) {
     all_saved_.push_back({reduce, count, passes_.scratch_byte_size});
     passes_.list.back().saved.push_back(all_saved_.back());
@@ -83,7 +93,7 @@ class PassMaker {
   void finish(AxisSet reduced_axes, std::vector<int> stores) {
     if (stores.empty()) return;
     std::vector<Partials> inherited = saved(all_saved_, reduced_axes);
-    passes_.list.push_back({.tiling = finishing_tiling(work_.loop, reduced_axes, inherited.front().count),
+    passes_.list.push_back({.tiling = finishing_tiling(work_.loop, reduced_axes, inherited.back().count),
                             .inherited = std::move(inherited),
                             .row_stores = std::move(stores)});
   }

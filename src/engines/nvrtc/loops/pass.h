@@ -35,6 +35,12 @@ struct Passes {
 /// Whether each sweep reads its inputs anew, so that it pays to need fewer of them.
 bool rereads(const fusion::Loop& loop, const Tiling& tiling);
 
+/// Whether the partial states between two sweeps are combined by a small kernel of their own. If not, each block of
+/// the later sweep combines them.
+inline bool has_relays(const Tiling& tiling) {
+  return tiling.chunk_row_size > 1 || tiling.split_count > 4 * tiling.teams.member_count();
+}
+
 Passes make_passes(const Work& work, const Tiling& tiling);
 
 }  // namespace opgraph::nvrtc::loops

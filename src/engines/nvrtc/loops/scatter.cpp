@@ -45,7 +45,8 @@ class Scatter {
       const ir::Value& value = piece_[id];
       const bool is_host = value.storage == ir::Storage::HOST;
       declarations.push_back(concat(type_name(value.type), is_host ? " " : "* ", name(value)));
-      entry.parameters.push_back(is_host ? Parameter(HostScalar{id, value.type}) : Pointer{id});
+      Parameter& parameter = entry.parameters.emplace_back(Pointer{id});
+      if (is_host) parameter = HostScalar{id, value.type};
     }
     Source source;
     source.line("#include \"common.cuh\"");

@@ -49,7 +49,8 @@ int64_t Teamwork::exchange_byte_size(const std::vector<int>& reduces, int64_t te
 }
 
 std::string Teamwork::partials_ptr(int reduce, const std::vector<Partials>& among) {
-  return signature_.scratch(work_.reduction(reduce) + "::State", concat("partials", reduce, "_ptr"),
+  return signature_.scratch(work_.reduction(reduce) + "::State",
+                            concat(&among == &pass_.saved ? "saved" : "partials", reduce, "_ptr"),
                             std::ranges::find(among, reduce, &Partials::reduce)->byte_offset);
 }
 
@@ -57,12 +58,12 @@ void Teamwork::declare(int reduce) {
   source_.line("Accumulator<", work_.reduction(reduce), ", ", state_count(reduce), "> ", accumulator_name(reduce), ';');
 }
 
-void Teamwork::exchange_in_block(const std::string& function, const std::vector<int>& reduces) {
+void Teamwork::reduce_in_block(const std::vector<int>& reduces) {
   if (tiling_.teams.member_count() == 1) return;
   const int64_t bytes = exchange_byte_size(reduces, tiling_.teams.row_count, tiling_.teams.part_count());
   block_buffer_byte_size_ = std::max(block_buffer_byte_size_, bytes);
-  source_.line("RowTeam::", function, '(', bytes > 0 ? "block_buffer.next()" : "nullptr", ", ",
-               accumulator_list(reduces), ");");
+  source_.line("RowTeam::reduce(", bytes > 0 ? "block_buffer.next()" : "nullptr", ", ", accumulator_list(reduces),
+               ");");
 }
 
 void Teamwork::define_results(const std::vector<int>& reduces) {
@@ -78,18 +79,34 @@ void Teamwork::begin_block() {
   for (const int reduce : totals_) declare(reduce);
 }
 
-void Teamwork::inherit(const std::vector<int>& needed) {
+void Teamwork::inherit(const std::vector<int>& needed, const std::string& row_guard) {
   std::vector<int> reduces;
-  for (const Partials& partials : pass_.inherited) {
-    if (!std::ranges::binary_search(needed, partials.reduce)) continue;
-    reduces.push_back(partials.reduce);
-    declare(partials.reduce);
-    source_.line("RowTeam::add_partials<", partials.count, ">(", accumulator_name(partials.reduce), ", ",
-                 partials_ptr(partials.reduce, pass_.inherited), " + row_idx, ", tiling_.row_count(work_.loop), "LL);");
+  std::vector<int> partial;
+  for (const auto& [reduce, count, byte_offset] : pass_.inherited) {
+    if (!pass_.sweeps.empty() && !std::ranges::binary_search(needed, reduce)) continue;
+    const std::string ptr = partials_ptr(reduce, pass_.inherited) + " + row_idx";
+    reduces.push_back(reduce);
+    declare(reduce);
+    if (count == 1) {
+      source_.line(accumulator_name(reduce), ".read(", ptr, ");");
+    } else {
+      partial.push_back(reduce);
+      source_.line("RowTeam::add_partials<", count, ">(", accumulator_name(reduce), ", ", ptr, ", ",
+                   tiling_.row_count(work_.loop), ");");
+    }
   }
-  if (reduces.empty()) return;
-  exchange_in_block("reduce", reduces);
+  if (!partial.empty()) reduce_in_block(partial);
+  if (pass_.sweeps.empty() && !pass_.saved.empty()) save_rows(reduces, row_guard);
   define_results(reduces);
+}
+
+void Teamwork::save_rows(const std::vector<int>& reduces, const std::string& row_guard) {
+  source_.open("if (", all_of({row_guard, "RowTeam::member_idx() == 0"}), ')');
+  for (const int reduce : reduces) {
+    source_.line(accumulator_name(reduce), ".save(", partials_ptr(reduce, pass_.saved), " + split_idx * ",
+                 tiling_.row_count(work_.loop), " + row_idx);");
+  }
+  source_.close();
 }
 
 void Teamwork::begin_sweep(const std::vector<int>& sinks) {
@@ -99,17 +116,8 @@ void Teamwork::begin_sweep(const std::vector<int>& sinks) {
 void Teamwork::end_sweep(const std::vector<int>& sinks, const std::string& row_guard) {
   const std::vector<int> reduces = reductions(sinks, tiling_.col_axes);
   if (reduces.empty()) return;
-  if (tiling_.split_count > 1 && !tiling_.is_cluster) {
-    exchange_in_block("reduce_to_leader", reduces);
-    source_.open("if (", all_of({row_guard, "RowTeam::member_idx() == 0"}), ')');
-    for (const int reduce : reduces) {
-      source_.line(accumulator_name(reduce), ".save(", partials_ptr(reduce, pass_.saved), " + split_idx * ",
-                   tiling_.row_count(work_.loop), " + row_idx);");
-    }
-    source_.close();
-    return;
-  }
-  exchange_in_block("reduce", reduces);
+  reduce_in_block(reduces);
+  if (tiling_.split_count > 1 && !tiling_.is_cluster) return save_rows(reduces, row_guard);
   if (tiling_.is_cluster) {
     cluster_buffer_byte_size_ =
         std::max(cluster_buffer_byte_size_, exchange_byte_size(reduces, tiling_.teams.row_count, tiling_.split_count));
@@ -124,7 +132,7 @@ void Teamwork::open_leaders(const Teams& teams, const std::vector<int>& reduces)
   source_.line();
   if (bytes > 0 && shared_memory_byte_size() > 0) source_.line("__syncthreads();");
   last_exchange_byte_size_ = std::max(last_exchange_byte_size_, bytes);
-  source_.line(team_type(teams), "::reduce_to_leader(dynamic_shared_memory(), ", accumulator_list(reduces), ");");
+  source_.line(team_type(teams), "::reduce(dynamic_shared_memory(), ", accumulator_list(reduces), ");");
   source_.open("if (", team_type(teams), "::member_idx() == 0)");
 }
 

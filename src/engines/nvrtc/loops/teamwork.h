@@ -19,10 +19,11 @@ class Teamwork {
   Teamwork(const Work& work, const Pass& pass, Values& values, Source& source, Signature& signature);
 
   void begin_block();
-  /// Defines those of the earlier kernels' reductions that are among `needed`.
-  void inherit(const std::vector<int>& needed);
+  /// Defines those of the earlier kernels' reductions that are among `needed`. `row_guard` tells whether the team has
+  /// rows.
+  void inherit(const std::vector<int>& needed, const std::string& row_guard);
   void begin_sweep(const std::vector<int>& sinks);
-  /// Defines or saves the sweep's row reductions. `row_guard` tells whether the team has rows.
+  /// Defines or saves the sweep's row reductions.
   void end_sweep(const std::vector<int>& sinks, const std::string& row_guard);
   /// Saves the block's share of column reductions and totals. `layout` tells the columns of a thread.
   void end_block(const Chunks::Layout& layout);
@@ -40,7 +41,8 @@ class Teamwork {
   std::string partials_ptr(int reduce, const std::vector<Partials>& among);
 
   void declare(int reduce);
-  void exchange_in_block(const std::string& function, const std::vector<int>& reduces);
+  void reduce_in_block(const std::vector<int>& reduces);
+  void save_rows(const std::vector<int>& reduces, const std::string& row_guard);
   void define_results(const std::vector<int>& reduces);
   /// Opens a block for the leaders of `teams`, which then have the totals.
   void open_leaders(const Teams& teams, const std::vector<int>& reduces);

@@ -89,7 +89,7 @@ class PassWriter {
 
     chunks_.emplace(work_, values_, body_, chunk_layout("first_col_idx", row_guard()));
     if (!pass_.sweeps.empty()) begin_loads(needed);
-    teamwork_.inherit(needed);
+    teamwork_.inherit(needed, row_guard());
     bool is_reversed = pass_.is_reversed;
     for (const std::vector<int>& sweep : pass_.sweeps) {
       body_.line();
