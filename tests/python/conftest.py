@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import opgraph
+from helpers import Harness
 
 HAS_GPU = opgraph.cuda_device_count() > 0 and torch.cuda.is_available()
 
@@ -29,3 +30,9 @@ def handle(device):
     created = opgraph.create_handle(device)
     yield created
     opgraph.destroy_handle(created)
+
+
+@pytest.fixture(params=["reference", "default"])
+def g(request, device):
+    """A new graph, once for the reference engine and once for the engines that a user gets."""
+    return Harness("cpu", engines="reference") if request.param == "reference" else Harness(device)

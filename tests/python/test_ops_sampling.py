@@ -1,0 +1,88 @@
+"""Pooling, interpolation and random numbers."""
+
+from fractions import Fraction
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from helpers import Harness
+from op_checks import INF, check, inputs, randn
+from opgraph import padding_mode, resample_mode, rng_distribution
+
+WINDOW = {"window": [3, 2], "stride": [2, 1], "pre_padding": [1, 2], "post_padding": [2, 0]}
+SIDES = [2, 0, 1, 2]
+
+
+def windows(padded):
+    return padded.unfold(2, 3, 2).unfold(3, 2, 1).flatten(-2)
+
+
+@pytest.mark.parametrize(
+    ("padding", "options"),
+    [
+        (padding_mode.NEG_INF_PAD, {"value": -INF}),
+        (padding_mode.ZERO_PAD, {}),
+        (padding_mode.EDGE_VAL_PAD, {"mode": "replicate"}),
+    ],
+)
+def test_max_pooling_gives_the_first_place_in_the_window(g, padding, options):
+    x = randn(2, 3, 6, 5).round()
+    y, index = g.resample(*inputs(g, x), resample_mode.MAXPOOL, **WINDOW, padding_mode=padding, generate_index=True)
+    peak, place = windows(F.pad(x, SIDES, **options)).max(-1)
+    check(g, {y: peak, index: place.to(torch.int8)})
+
+
+def test_average_pooling(g):
+    x = randn(2, 3, 6, 5).contiguous(memory_format=torch.channels_last)
+    [a] = inputs(g, x)
+    total, count = windows(F.pad(x, SIDES)).sum(-1), windows(F.pad(torch.ones_like(x), SIDES)).sum(-1)
+    including = g.resample(a, resample_mode.AVGPOOL_INCLUDE_PADDING, **WINDOW)[0]
+    excluding = g.resample(a, resample_mode.AVGPOOL_EXCLUDE_PADDING, **WINDOW)[0]
+    check(g, {including: total / 6, excluding: total / count.clamp(min=1)})
+
+
+def test_pooling_in_one_and_three_dimensions(g):
+    line, cube = randn(2, 3, 9), randn(1, 2, 4, 5, 6)
+    a, b = inputs(g, line, cube)
+    maxima = g.resample(a, resample_mode.MAXPOOL, [3], [2])[0]
+    means = g.resample(b, resample_mode.AVGPOOL_INCLUDE_PADDING, [2, 2, 3], [2, 1, 3])[0]
+    check(g, {maxima: F.max_pool1d(line, 3, 2), means: F.avg_pool3d(cube, [2, 2, 3], [2, 1, 3])})
+
+
+@pytest.mark.parametrize("factor", [2, 3])
+@pytest.mark.parametrize(("mode", "name"), [(resample_mode.BILINEAR, "bilinear"), (resample_mode.NEAREST, "nearest")])
+def test_upsampling(g, mode, name, factor):
+    x, step = randn(2, 3, 4, 5), Fraction(1, factor)
+    y = g.resample(*inputs(g, x), mode, [2, 2], [step] * 2, [Fraction(1, 2)] * 2, [Fraction(3, 2) - step] * 2)[0]
+    check(g, {y: F.interpolate(x, scale_factor=factor, mode=name)})
+
+
+def draw(g, seed=7, offset=0, **options):
+    operands = inputs(g, torch.tensor([seed]), torch.tensor([offset]))
+    return g.output(g.rng(*operands, dim=[100, 200], **options))
+
+
+def test_the_stream_is_philox(g):
+    """The first block, for a key and a counter of zeros, is a test vector of the Random123 library."""
+    words = torch.tensor([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
+    check(g, {g.rng(0, dim=[4], distribution=rng_distribution.UNIFORM): (words >> 8).double() / 2**24}, tolerance=0)
+
+
+def test_the_distributions(g):
+    mask = draw(g, bernoulli_probability=0.3)
+    uniform = draw(g, distribution=rng_distribution.UNIFORM, uniform_minimum=2.0, uniform_maximum=6.0)
+    normal = draw(g, distribution=rng_distribution.NORMAL, normal_mean=1.0, normal_standard_deviation=2.0)
+    mask, uniform, normal = g.results(mask, uniform, normal)
+    assert mask.unique().tolist() == [0, 1]
+    assert mask.mean() == pytest.approx(0.3, abs=0.015)
+    assert uniform.quantile(torch.tensor([0, 0.25, 1])).tolist() == pytest.approx([2, 3, 6], abs=0.05)
+    assert normal.quantile(torch.tensor([0.1587, 0.5, 0.9772])).tolist() == pytest.approx([-1, 1, 5], abs=0.15)
+
+
+def test_the_stream_depends_on_seed_and_offset_alone(device):
+    g, oracle = Harness(device), Harness("cpu", engines="reference")
+    masks = [draw(g, seed, offset, bernoulli_probability=0.5) for seed, offset in ((7, 0), (8, 0), (7, 1))]
+    first, *others = g.results(*masks)
+    assert torch.equal(first, *oracle.results(draw(oracle, stride=[1, 100], bernoulli_probability=0.5)))
+    assert [(first == other).float().mean().item() for other in others] == pytest.approx([0.5, 0.5], abs=0.02)
