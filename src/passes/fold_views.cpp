@@ -46,6 +46,13 @@ ValueId hoist(Editor& editor, Node pointwise, const Node& view) {
   return is_transpose ? editor.transpose(result, permutation) : editor.reshape(result, editor.dims(view.outputs[0]));
 }
 
+/// One number is computed anew at the rank at which it is needed, so that it can join its reader's loop.
+ValueId recompute(Editor& editor, Node pointwise, const Dims& dims) {
+  for (ValueId& operand : pointwise.inputs) operand = operand == kNone ? kNone : editor.reshape(operand, dims);
+  const DataType type = editor.type(pointwise.outputs[0]);
+  return editor.add(std::move(pointwise), type, dims);
+}
+
 }  // namespace
 
 ValueId fold_view(Editor& editor, const Node& node) {
@@ -56,14 +63,18 @@ ValueId fold_view(Editor& editor, const Node& node) {
   if (!node.is(ops::kTranspose) && dims == editor.dims(x)) return x;
 
   const Node* inner = editor.producer(x);
-  if (inner == nullptr || inner->op != node.op) return kNone;
+  if (inner == nullptr) return kNone;
+  if (node.is(ops::kReshape) && volume(dims) == 1 && inner->is(ops::kPointwise) && inner->inputs[0] != kNone) {
+    return recompute(editor, *inner, dims);
+  }
+  if (inner->op != node.op) return kNone;
   if (node.is(ops::kReshape)) return editor.reshape(inner->inputs[0], dims);
   if (!node.is(ops::kTranspose)) return kNone;
   return editor.transpose(inner->inputs[0], permuted(inner->get<Dims>("permutation"), node.get<Dims>("permutation")));
 }
 
 ValueId hoist_over_view(Editor& editor, const Node& node) {
-  if (!node.is(ops::kPointwise)) return kNone;
+  if (!node.is(ops::kPointwise) || volume(editor.dims(node.outputs[0])) == 1) return kNone;
   const std::vector<ValueId> operands = ir::connected(node.inputs);
   for (const ValueId operand : operands) {
     const Node* producer = editor.producer(operand);

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/ops.h"
+
 namespace opgraph::plan {
 namespace {
 
 /// A pointwise node or a reduction goes by its mode.
 std::string operation(const ir::Node& node) {
-  const auto mode = std::ranges::find(node.op->attributes, "mode", &ir::AttributeSpec::name);
-  if (!node.is(ir::OpClass::LOOP) || mode == node.op->attributes.end()) return std::string(node.op->name);
-  const std::string name = lower_case(item_at(mode->enumerators, node.get<int64_t>("mode")));
-  return node.inputs.size() == 1 ? "reduce_" + name : name;
+  if (node.is(ops::kPointwise)) return lower_case(name_of(node.get<PointwiseMode>("mode")));
+  if (node.is(ops::kReduction)) return "reduce_" + lower_case(name_of(node.get<ReductionMode>("mode")));
+  return std::string(node.op->name);
 }
 
 /// The nodes that a decomposition made share their name, which is given once: `"norm": reduce_avg, sub, mul`.
