@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "engines/reference/engine.h"
-#include "runtime/device.h"
+#include "runtime/platform.h"
 
 namespace opgraph::testing {
 namespace {
@@ -90,6 +90,7 @@ Expectation::Expectation(const ir::Piece& piece, Data data) : piece_(piece), dat
 
 std::vector<Expectation::Bytes> Expectation::run(const plan::Kernel& kernel, DeviceKind device_kind) const {
   const runtime::Queue queue = {device_kind};
+  const runtime::DeviceScope scope(queue);
   std::vector<Bytes> contents = initial_;
   std::vector<runtime::Allocation> buffers;
   std::vector<void*> addresses;
