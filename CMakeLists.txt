@@ -23,6 +23,7 @@ include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 
 add_subdirectory(src)
+include(cmake/compat.cmake)
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   include(cmake/install.cmake)
 endif()

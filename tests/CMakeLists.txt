@@ -30,3 +30,7 @@ if("cudnn" IN_LIST OPGRAPH_ENGINES)
 endif()
 
 add_test(NAME tests COMMAND tests)
+
+if("cudnn" IN_LIST OPGRAPH_ENGINES)
+  add_subdirectory(frontend)
+endif()

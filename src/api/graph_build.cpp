@@ -17,8 +17,8 @@ using api::guarded;
 using api::rethrow;
 using enum ErrorCode;
 
-/// Checks the declaration, and writes what inference finds into the caller's tensors.
-api::Translation infer_in_place(const api::GraphState& state) {
+/// Checks the declaration, and writes what inference finds into the caller's tensors and into the nodes.
+api::Translation infer_in_place(api::GraphState& state) {
   decline_unless(!state.kernel_cache || state.declaration.settings.is_dynamic_shape_enabled,
                  "the graph has a kernel cache, so it needs set_dynamic_shape_enabled(true)");
   api::Translation translation = translate(state.declaration);
@@ -27,6 +27,10 @@ api::Translation infer_in_place(const api::GraphState& state) {
   for (ir::ValueId id = 0; id < std::ssize(translation.tensors); ++id) {
     const ir::Value& value = translation.description.graph[id];
     translation.tensors[id]->set_data_type(value.type).set_dim(value.dims).set_stride(value.strides);
+  }
+  for (size_t index = 0; index < state.declaration.nodes.size(); ++index) {
+    state.declaration.nodes[index].attributes.compute_data_type =
+        translation.description.graph.nodes[index].compute_type;
   }
   return translation;
 }

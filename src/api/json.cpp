@@ -1,83 +1,96 @@
 // The JSON of the parts that can be written by themselves: a tensor, an attribute object, a device's properties.
-#include <bit>
+#include "format/json.h"
+
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "api/boundary.h"
 #include "api/handle.h"
 #include "api/tensor.h"
-#include "format/description_json.h"
 #include "graph/attributes.h"
 
 namespace opgraph {
 namespace {
 
-using Json = nlohmann::json;
 using api::guarded;
+using format::Field;
+using format::Json;
 using enum ErrorCode;
 
-std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-/// The tensor's entry in a description, with its ragged offset inside it.
-Json tensor_to_json(const Tensor& tensor, bool has_offset = true) {
+/// The tensor's entry in a description.
+Json write_entry(const Tensor& tensor) {
   ir::Description description;
   description.graph.add(TensorAccess::to_value(tensor));
-  Json json = Json::parse(format::to_json(description)).at("tensors").front();
-  if (has_offset && tensor.get_ragged_offset())
-    json["ragged_offset"] = tensor_to_json(*tensor.get_ragged_offset(), false);
+  return format::write_description(description).at("tensors").front();
+}
+
+Tensor read_entry(const Field& field) {
+  if (!field.json().is_object()) field.refuse("must be an object");
+  Json description = format::write_description({});
+  (description["tensors"]["tensor"] = field.json()).erase("ragged_offset");
+  return TensorAccess::from_value(format::read_description({description, "the description"}).graph[0]);
+}
+
+Json write_tensor(const Tensor& tensor) {
+  Json json = write_entry(tensor);
+  if (const TensorPtr offset = tensor.get_ragged_offset()) json["ragged_offset"] = write_entry(*offset);
   return json;
 }
 
-Tensor tensor_from_json(const Json& json, bool has_offset = true) {
-  Json description = Json::parse(format::to_json({}));
-  Json& entry = description["tensors"]["0"] = json;
-  entry.erase("ragged_offset");
-  Tensor tensor = TensorAccess::from_value(format::description_from_json(text_of(description)).graph[0]);
-  if (has_offset && json.contains("ragged_offset")) {
-    tensor.set_ragged_offset(std::make_shared<Tensor>(tensor_from_json(json["ragged_offset"], false)));
-  }
+TensorPtr read_tensor(const Field& field) {
+  auto tensor = std::make_shared<Tensor>(read_entry(field));
+  const Field offset = field["ragged_offset"];
+  if (!offset.is_null()) tensor->set_ragged_offset(std::make_shared<Tensor>(read_entry(offset)));
   return tensor;
 }
 
-Json ports_to_json(const std::map<PortName, TensorPtr>& ports) {
+Json write_ports(const std::map<PortName, TensorPtr>& ports) {
   Json json = Json::object();
   for (const auto& [port, tensor] : ports) {
-    if (tensor) json[port.text] = tensor_to_json(*tensor);
+    if (tensor) json[port.text] = write_tensor(*tensor);
   }
   return json;
 }
 
-std::map<PortName, TensorPtr> ports_from_json(const Json& json) {
+std::map<PortName, TensorPtr> read_ports(const Field& field) {
   std::map<PortName, TensorPtr> ports;
-  for (const auto& [port, tensor] : json.items())
-    ports[port.c_str()] = std::make_shared<Tensor>(tensor_from_json(tensor));
+  for (const std::string& port : field.keys()) ports[port.c_str()] = read_tensor(field[port]);
   return ports;
 }
 
-Json setting_to_json(const Attributes::Value& value) {
+Json write_setting(const Attributes::Value& value) {
   const auto* real = std::get_if<double>(&value);
-  if (real != nullptr && !std::isfinite(*real)) return {{"bits", std::bit_cast<uint64_t>(*real)}};
+  if (real != nullptr && !std::isfinite(*real)) return std::isnan(*real) ? "nan" : concat(*real);
   return std::visit([](const auto& held) { return Json(held); }, value);
 }
 
-Attributes::Value setting_from_json(const Json& json) {
-  if (json.is_object()) return std::bit_cast<double>(json.at("bits").get<uint64_t>());
-  if (json.is_array()) return json.get<Dims>();
-  if (json.is_string()) return json.get<std::string>();
-  if (json.is_boolean()) return json.get<bool>();
-  if (json.is_number_float()) return json.get<double>();
-  return json.get<int64_t>();
+Attributes::Value read_setting(const Field& field) {
+  const Json& json = field.json();
+  if (json.is_array()) return field.integers();
+  if (json.is_boolean()) return field.flag();
+  if (json.is_number_integer()) return field.integer();
+  if (json.is_string() && !index_of_item("inf, -inf, nan", field.text())) return field.text();
+  return field.real();
 }
 
-DataType type_from_json(const Json& json) {
-  const auto index = index_of_item(enumerator_names(DataType()), json.get<std::string>());
-  require(index.has_value(), UNSUPPORTED_GRAPH_FORMAT, text_of(json), " is not a data type");
-  return static_cast<DataType>(*index);
+Attributes read_attributes(const Field& root) {
+  Attributes attributes;
+  root["name"].read(attributes.name);
+  root["compute_data_type"].read(attributes.compute_data_type);
+  root["engines"].read(attributes.engines);
+  attributes.inputs = read_ports(root["inputs"]);
+  attributes.outputs = read_ports(root["outputs"]);
+  for (const Field& input : root["extra_inputs"].items()) attributes.extra_inputs.push_back(read_tensor(input));
+  for (const std::string& key : root.keys()) {
+    if (index_of_item("name, compute_data_type, engines, inputs, outputs, extra_inputs", key)) continue;
+    attributes.values[key] = read_setting(root[key]);
+  }
+  return attributes;
 }
 
-/// Calls `visit(name, member)` for each number of a Device.
+/// Calls `visit(name, member)` for each number that describes a device's hardware.
 template <class SomeDevice, class Visit>
 void for_each_number(SomeDevice& device, const Visit& visit) {
+  visit("index", device.index);
   visit("sm_version", device.sm_version);
   visit("core_count", device.core_count);
   visit("shared_memory_byte_size", device.shared_memory_byte_size);
@@ -88,71 +101,55 @@ void for_each_number(SomeDevice& device, const Visit& visit) {
   visit("tensor_operations_per_time", device.tensor_operations_per_time);
 }
 
-Json device_to_json(const Device& device) {
-  Json json = {{"name", device.name}, {"is_cuda", device.is_cuda()}, {"index", device.index}};
+Json write_device(const Device& device) {
+  Json json = {{"name", device.name}, {"is_cuda", device.is_cuda()}};
   for_each_number(device, [&](const char* name, auto number) { json[name] = number; });
   return json;
 }
 
-Device device_from_json(const Json& json) {
-  Device device = {.kind = json.at("is_cuda").get<bool>() ? DeviceKind::CUDA : DeviceKind::CPU,
-                   .index = json.at("index").get<int>(),
-                   .name = json.at("name").get<std::string>()};
-  for_each_number(device, [&](const char* name, auto& number) {
-    json.at(name).get_to(number);
-    require(number >= 0, UNSUPPORTED_GRAPH_FORMAT, "the device's ", name, " is ", number, "; it cannot be negative");
+Device read_device(const Field& root) {
+  Device device = {.kind = root["is_cuda"].flag() ? DeviceKind::CUDA : DeviceKind::CPU, .name = root["name"].text()};
+  for_each_number(device, [&]<class T>(const char* name, T& number) {
+    const double real = root[name].real();
+    if (!std::isfinite(real) || real < 0) root[name].refuse("is ", real, "; it must be finite and not negative");
+    if constexpr (std::integral<T>) {
+      root[name].read(number);
+    } else {
+      number = real;
+    }
   });
-  require(device.core_count > 0, UNSUPPORTED_GRAPH_FORMAT, "the device has no cores");
+  if (device.core_count == 0) root["core_count"].refuse("is 0");
   return device;
 }
 
 }  // namespace
 
-std::string Tensor::print() const { return text_of(tensor_to_json(*this)); }
+std::string Tensor::print() const { return format::dump(write_tensor(*this)); }
 
 Status Tensor::parse(const std::string& json) {
-  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] { *this = tensor_from_json(Json::parse(json)); });
+  return guarded(UNSUPPORTED_GRAPH_FORMAT,
+                 [&] { *this = *read_tensor({format::parse(json, "the tensor"), "tensor"}); });
 }
 
 std::string Attributes::print() const {
   Json json = {{"name", name},
                {"compute_data_type", name_of(compute_data_type)},
                {"engines", engines},
-               {"inputs", ports_to_json(inputs)},
-               {"outputs", ports_to_json(outputs)}};
-  for (const TensorPtr& input : extra_inputs) json["extra_inputs"].push_back(input ? tensor_to_json(*input) : Json());
-  for (const auto& [key, value] : values) json[key] = setting_to_json(value);
-  return text_of(json);
+               {"inputs", write_ports(inputs)},
+               {"outputs", write_ports(outputs)}};
+  for (const TensorPtr& input : extra_inputs) json["extra_inputs"].push_back(input ? write_tensor(*input) : Json());
+  for (const auto& [key, value] : values) json[key] = write_setting(value);
+  return format::dump(json);
 }
 
 Status Attributes::parse(const std::string& json) {
-  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
-    const Json object = Json::parse(json);
-    require(object.is_object(), UNSUPPORTED_GRAPH_FORMAT, "the JSON of attributes must be an object");
-    Attributes parsed;
-    for (const auto& [key, value] : object.items()) {
-      if (key == "name") {
-        value.get_to(parsed.name);
-      } else if (key == "compute_data_type") {
-        parsed.compute_data_type = type_from_json(value);
-      } else if (key == "engines") {
-        value.get_to(parsed.engines);
-      } else if (key == "inputs" || key == "outputs") {
-        (key == "inputs" ? parsed.inputs : parsed.outputs) = ports_from_json(value);
-      } else if (key == "extra_inputs") {
-        for (const Json& input : value)
-          parsed.extra_inputs.push_back(std::make_shared<Tensor>(tensor_from_json(input)));
-      } else {
-        parsed.values[key] = setting_from_json(value);
-      }
-    }
-    *this = std::move(parsed);
-  });
+  return guarded(UNSUPPORTED_GRAPH_FORMAT,
+                 [&] { *this = read_attributes({format::parse(json, "the attributes"), "attributes"}); });
 }
 
 Status DeviceProperties::serialize(std::vector<uint8_t>& data) const {
   return guarded(INVALID_VALUE, [&] {
-    const std::string text = text_of(device_to_json(HandleAccess::device(*this)));
+    const std::string text = format::dump(write_device(HandleAccess::device(*this)));
     data.assign(text.begin(), text.end());
   });
 }
@@ -160,7 +157,8 @@ Status DeviceProperties::serialize(std::vector<uint8_t>& data) const {
 Status DeviceProperties::deserialize(const std::vector<uint8_t>& data) {
   return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
     require(!device_, INVALID_VALUE, "only empty device properties can be deserialized");
-    device_ = std::make_shared<Device>(device_from_json(Json::parse(std::string(data.begin(), data.end()))));
+    const Json json = format::parse(std::string(data.begin(), data.end()), "the device properties");
+    device_ = std::make_shared<Device>(read_device({json, "device"}));
   });
 }
 
