@@ -38,6 +38,16 @@ if("onednn" IN_LIST OPGRAPH_ENGINES)
   target_link_libraries(opgraph PRIVATE ${OPGRAPH_ONEDNN_LIBRARY})
 endif()
 
+# The SIMD engine's inner loops are built once for each instruction set, and one build is chosen at run time.
+set(isa_options -fwrapv -ffp-contract=off -fno-math-errno)
+set_source_files_properties(engines/simd/isa/baseline.cpp PROPERTIES COMPILE_OPTIONS "${isa_options}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isa_options -mavx2 -mfma -mf16c)
+  set_source_files_properties(engines/simd/isa/avx2.cpp PROPERTIES COMPILE_OPTIONS "${isa_options}")
+  list(APPEND isa_options -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set_source_files_properties(engines/simd/isa/avx512.cpp PROPERTIES COMPILE_OPTIONS "${isa_options}")
+endif()
+
 list(TRANSFORM folders APPEND /*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
 target_sources(opgraph PRIVATE ${sources})

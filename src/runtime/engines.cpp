@@ -4,14 +4,9 @@
 
 #include "core/error.h"
 #include "engines/reference/engine.h"
+#include "engines/simd/engine.h"
 #include "runtime/device.h"
 
-#if __has_include("engines/simd/engine.h")
-#include "engines/simd/engine.h"
-#endif
-#if !__has_include("engines/onednn/engine.h")
-#undef OPGRAPH_HAS_ONEDNN
-#endif
 #ifdef OPGRAPH_HAS_CUDNN
 #include "engines/cudnn/engine.h"
 #endif
@@ -33,15 +28,12 @@ std::span<const plan::Engine* const> engines() {
       &cudnn::engine(),
 #endif
 #ifdef OPGRAPH_HAS_NVRTC
-      &cublaslt::engine(),  &nvrtc::engine(),
+      &cublaslt::engine(), &nvrtc::engine(),
 #endif
 #ifdef OPGRAPH_HAS_ONEDNN
       &onednn::engine(),
 #endif
-#if __has_include("engines/simd/engine.h")
-      &simd::engine(),
-#endif
-      &reference::engine(),
+      &simd::engine(),     &reference::engine(),
   };
   return all;
 }

@@ -1,0 +1,306 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engines/simd/pass.h"
+
+namespace opgraph::simd {
+namespace {
+
+using fusion::AxisSet;
+using fusion::has_axis;
+using fusion::Instruction;
+using fusion::Opcode;
+
+/// Elements in a tile. A handful of tiles fit in the first-level cache.
+constexpr int64_t kTileSize = 1024;
+/// The least rows in a tile that is transposed: a cache line of FLOAT.
+constexpr int64_t kCrossingRowSize = 16;
+/// Fewer columns than this waste most of a vector.
+constexpr int64_t kShortColSize = 6;
+
+bool is_constant(const Instruction& instruction, double value) {
+  return instruction.opcode == Opcode::CONSTANT && instruction.constant.as_double() == value;
+}
+
+class PassBuilder {
+ public:
+  PassBuilder(const fusion::Loop& loop, const std::vector<int>& sinks, const std::vector<int>& local_arguments)
+      : body_(loop.body),
+        local_arguments_(local_arguments),
+        users_(body_.size()),
+        slots_(body_.size(), -1),
+        is_live_(body_.size()) {
+    for (const int sink : sinks) {
+      is_live_[sink] = true;
+      pass_.axes |= domain_of(body_[sink]);
+    }
+    for (int id = static_cast<int>(body_.size()) - 1; id >= 0; --id) {
+      if (!is_live_[id]) continue;
+      simplify(body_[id]);
+      for (const int operand : body_[id].operands) {
+        is_live_[operand] = true;
+        users_[operand].push_back(id);
+      }
+    }
+  }
+
+  Pass build(const Dims& block) && {
+    choose_tile(block);
+    for (int id = 0; id < static_cast<int>(body_.size()); ++id) {
+      if (is_live_[id] && slots_[id] < 0 && !is_absorbed(id)) slots_[id] = compute(id, body_[id]);
+    }
+    place_tiles();
+    return std::move(pass_);
+  }
+
+ private:
+  void simplify(Instruction& instruction) const {
+    const std::vector<int>& operands = instruction.operands;
+    if (instruction.pointwise == PointwiseMode::RELU_FWD && is_constant(body_[operands[2]], INFINITY) &&
+        is_constant(body_[operands[3]], 0)) {
+      instruction.pointwise = PointwiseMode::MAX;
+      instruction.operands.resize(2);
+    } else if (instruction.pointwise == PointwiseMode::POW && is_constant(body_[operands[1]], 2)) {
+      instruction.pointwise = PointwiseMode::MUL;
+      instruction.operands[1] = operands[0];
+    }
+  }
+
+  void choose_tile(const Dims& block) {
+    std::vector<size_t>& axes = pass_.outer_axes;
+    for (size_t axis = 0; axis < block.size(); ++axis) {
+      if (has_axis(pass_.axes, axis) && block[axis] > 1) axes.push_back(axis);
+    }
+    const auto take = [&](size_t axis) { return std::erase(axes, axis), axis; };
+    if (axes.empty()) return;
+    const size_t last = axes.back();
+    const size_t before = axes[std::max<size_t>(axes.size(), 2) - 2];
+    pass_.col_axis = take(block[last] < kShortColSize && block[before] > 4 * block[last] ? before : last);
+
+    int64_t least_row_size = 1;
+    for (size_t id = 0; id < body_.size() && least_row_size == 1; ++id) {
+      const size_t axis = is_live_[id] ? crossing_axis(body_[id], pass_.col_axis) : kMaxRank;
+      if (std::ranges::count(axes, axis) == 0) continue;
+      pass_.row_axis = take(axis);
+      least_row_size = std::min(block[axis], kCrossingRowSize);
+    }
+    if (pass_.row_axis == kMaxRank && !axes.empty()) pass_.row_axis = take(axes.back());
+    // A tile may be a little over size, if that saves cutting the rows.
+    const int64_t most_col_size = kTileSize / least_row_size;
+    const int64_t col_size = block[pass_.col_axis];
+    pass_.tile.col_size = col_size <= most_col_size * 5 / 4 ? col_size : even_part(col_size, most_col_size, 16);
+    if (pass_.row_axis == kMaxRank) return;
+    const int64_t most_row_size = std::max(least_row_size, kTileSize / pass_.tile.col_size);
+    pass_.tile.row_size = even_part(block[pass_.row_axis], most_row_size, least_row_size);
+  }
+
+  static bool moves(AxisSet axes, size_t axis) { return axis != kMaxRank && has_axis(axes, axis); }
+
+  int add(Slot slot) {
+    slot.element_byte_size = byte_size(slot.type);
+    pass_.slots.push_back(std::move(slot));
+    return static_cast<int>(pass_.slots.size()) - 1;
+  }
+
+  int frame_slot(DataType type, AxisSet axes) {
+    const bool has_cols = moves(axes, pass_.col_axis);
+    const int64_t row_stride = !moves(axes, pass_.row_axis) ? 0 : has_cols ? pass_.tile.col_size : 1;
+    return add({.type = type, .row_stride = row_stride, .col_stride = has_cols ? 1 : 0});
+  }
+
+  int memory_slot(const Instruction& access) {
+    const auto stride = [&](size_t axis) { return axis < access.strides.size() ? access.strides[axis] : 0; };
+    const bool is_local = std::ranges::count(local_arguments_, access.argument) > 0;
+    return add({.home = access.argument < 0 ? Slot::Home::NONE
+                        : is_local          ? Slot::Home::LOCAL
+                                            : Slot::Home::ARGUMENT,
+                .type = access.element_type,
+                .row_stride = stride(pass_.row_axis),
+                .col_stride = stride(pass_.col_axis),
+                .argument = access.argument,
+                .offset = access.offset,
+                .strides = access.strides});
+  }
+
+  /// Whether a tile function can work on the slot where it lies.
+  bool is_direct(int slot, DataType type) const {
+    return pass_.slots[slot].type == type && pass_.slots[slot].col_stride <= 1;
+  }
+
+  /// Adds a step, and returns its result.
+  int emit(Step::Kind kind, AxisSet axes, std::vector<int> slots, TileFunction function = nullptr) {
+    return pass_.steps.emplace_back(Step{kind, axes, std::move(slots), function}).slots[0];
+  }
+
+  int converted(int slot, DataType type, AxisSet axes) {
+    return is_direct(slot, type) ? slot : emit(Step::Kind::TRANSFER, axes, {frame_slot(type, axes), slot});
+  }
+
+  int operand_as(int id, DataType type) { return converted(slots_[id], type, body_[id].axes); }
+
+  /// The result of a function goes straight to where it is stored, if that spares a copy.
+  int result_slot(int id) {
+    const Instruction& value = body_[id];
+    for (const int user : users_[id]) {
+      if (body_[user].opcode != Opcode::STORE || body_[user].axes != value.axes) continue;
+      const int slot = memory_slot(body_[user]);
+      if (is_direct(slot, value.type)) return slots_[user] = slot;
+      pass_.slots.pop_back();
+    }
+    return frame_slot(value.type, value.axes);
+  }
+
+  /// The function that computes `id` within its one user, and null if there is none.
+  TileFunction joint_function(int id) const {
+    const Instruction& first = body_[id];
+    if (first.opcode != Opcode::APPLY || first.type != DataType::FLOAT || users_[id].size() != 1) return nullptr;
+    const Instruction& second = body_[users_[id][0]];
+    if (first.axes != domain_of(second)) return nullptr;
+    if (second.opcode == Opcode::APPLY)
+      return primitives().chain(first.pointwise, second.pointwise, second.operands[0] != id);
+    const bool is_dot = first.pointwise == PointwiseMode::MUL && second.reduction == ReductionMode::ADD &&
+                        std::ranges::all_of(first.operands, [&](int operand) {
+                          return pass_.col_axis == kMaxRank || has_axis(body_[operand].axes, pass_.col_axis);
+                        });
+    return is_dot ? primitives().sum_of_products() : nullptr;
+  }
+
+  /// Whether an operand of `id` has been left for it to compute.
+  bool has_absorbed(int id) const {
+    return std::ranges::any_of(body_[id].operands, [&](int operand) { return slots_[operand] < 0; });
+  }
+
+  bool is_absorbed(int id) const {
+    if (has_absorbed(id) || joint_function(id) == nullptr) return false;
+    return std::ranges::none_of(body_[users_[id][0]].operands,
+                                [&](int other) { return other < id && slots_[other] < 0; });
+  }
+
+  int call(int id, int result, TileFunction function) {
+    std::vector<int> slots = {result};
+    for (const int operand : body_[id].operands) {
+      if (slots_[operand] >= 0) {
+        slots.push_back(slots_[operand]);
+        continue;
+      }
+      function = joint_function(operand);
+      slots.insert(slots.begin() + 1, {slots_[body_[operand].operands[0]], slots_[body_[operand].operands[1]]});
+    }
+    return emit(Step::Kind::FUNCTION, domain_of(body_[id]), std::move(slots), function);
+  }
+
+  int compute(int id, const Instruction& value) {
+    using enum DataType;
+    const std::vector<int>& operands = value.operands;
+    switch (value.opcode) {
+      case Opcode::CONSTANT:
+        return add(
+            {.home = Slot::Home::CONSTANT, .type = value.type, .bits = value.constant.converted_to(value.type).bits});
+      case Opcode::HOST_SCALAR:
+      case Opcode::LOAD:
+        if (operands.empty()) return converted(memory_slot(value), value.type, value.axes);
+        return emit(Step::Kind::GATHER, value.axes,
+                    {frame_slot(value.type, value.axes), memory_slot(value), operand_as(operands[0], INT64),
+                     operand_as(operands[1], BOOLEAN)});
+      case Opcode::INDEX:
+        return emit(Step::Kind::INDEX, value.axes, {frame_slot(value.type, value.axes), memory_slot(value)});
+      case Opcode::CONVERT:
+        return converted(operand_as(operands[0], value.element_type), value.type, value.axes);
+      case Opcode::APPLY:
+        return call(id, result_slot(id), primitives().formula(value.type, value.pointwise));
+      case Opcode::RANDOM:
+        return emit(Step::Kind::RANDOM, value.axes,
+                    {frame_slot(FLOAT, value.axes), slots_[operands[0]], slots_[operands[1]], slots_[operands[2]]});
+      case Opcode::REDUCE:
+        return call(id, memory_slot(value), primitives().reduction(value.type, value.reduction));
+      case Opcode::STORE:
+        break;
+    }
+    return emit(Step::Kind::TRANSFER, value.axes, {memory_slot(value), slots_[operands[0]]});
+  }
+
+  /// A tile that is computed anew at every move gives up its memory after its last use. The others keep theirs.
+  void place_tiles() {
+    std::vector<size_t> last_use(pass_.slots.size());
+    for (size_t i = 0; i < pass_.steps.size(); ++i) {
+      for (const int slot : pass_.steps[i].slots) last_use[slot] = i;
+    }
+    Arena tiles;
+    std::vector<int> holders;  // the latest slot in each place that can be reused
+    for (size_t i = 0; i < pass_.steps.size(); ++i) {
+      const Step& step = pass_.steps[i];
+      Slot& result = pass_.slots[step.slots[0]];
+      if (result.home != Slot::Home::FRAME) continue;
+      const bool is_transient = step.axes == pass_.axes;
+      const auto vacant = std::ranges::find_if(holders, [&](int holder) {
+        const bool is_dead = last_use[holder] < i || (last_use[holder] == i && step.kind == Step::Kind::FUNCTION);
+        return is_transient && is_dead && pass_.slots[holder].element_byte_size == result.element_byte_size;
+      });
+      if (vacant != holders.end()) {
+        result.byte_off = pass_.slots[std::exchange(*vacant, step.slots[0])].byte_off;
+        continue;
+      }
+      const int64_t count =
+          1 + (pass_.tile.row_size - 1) * result.row_stride + (pass_.tile.col_size - 1) * result.col_stride;
+      result.byte_off = tiles.add(count * result.element_byte_size);
+      if (is_transient) holders.push_back(step.slots[0]);
+    }
+    Arena frame;
+    frame.add(static_cast<int64_t>(pass_.slots.size() * sizeof(Binding)));
+    pass_.tiles_byte_off = frame.add(tiles.byte_size());
+    pass_.frame_byte_size = frame.byte_size();
+  }
+
+  std::vector<Instruction> body_;
+  const std::vector<int>& local_arguments_;
+  std::vector<std::vector<int>> users_;  ///< once for each use
+  std::vector<int> slots_;               ///< for each instruction that has been translated, its result
+  std::vector<bool> is_live_;
+  Pass pass_;
+};
+
+/// In nanoseconds.
+double time_per_element(const Instruction& instruction) {
+  using enum PointwiseMode;
+  constexpr double kPlain = 0.04;
+  const bool is_narrow = instruction.element_type != instruction.type;
+  switch (instruction.opcode) {
+    case Opcode::APPLY: {
+      constexpr PointwiseMode kCheap[] = {ADD,    SUB,      MUL,      MAX,         MIN,        NEG,
+                                          ABS,    RELU_FWD, RELU_BWD, CMP_EQ,      CMP_NEQ,    CMP_GT,
+                                          CMP_GE, CMP_LT,   CMP_LE,   LOGICAL_AND, LOGICAL_OR, BINARY_SELECT};
+      return std::ranges::count(kCheap, instruction.pointwise) > 0 ? kPlain : 0.3;
+    }
+    case Opcode::RANDOM:
+      return 3;
+    case Opcode::LOAD:
+    case Opcode::STORE:
+      return is_narrow ? 2 * kPlain : kPlain;
+    default:
+      return kPlain;
+  }
+}
+
+}  // namespace
+
+Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
+               const std::vector<int>& local_arguments) {
+  return PassBuilder(loop, sinks, local_arguments).build(block);
+}
+
+size_t crossing_axis(const Instruction& access, size_t col_axis) {
+  if (access.argument < 0 || access.strides.empty() || access.strides[col_axis] <= 1) return kMaxRank;
+  const auto found = std::ranges::find(access.strides, 1);
+  return found == access.strides.end() ? kMaxRank : found - access.strides.begin();
+}
+
+double arithmetic_time(const fusion::Loop& loop) {
+  double time = 0;
+  for (const Instruction& instruction : loop.body) {
+    time += time_per_element(instruction) * static_cast<double>(loop.size(domain_of(instruction)));
+  }
+  return time / 1000;
+}
+
+}  // namespace opgraph::simd

@@ -1,0 +1,34 @@
+#include "engines/simd/primitives.h"
+
+#include <cstdlib>
+#include <string_view>
+
+namespace opgraph::simd {
+
+std::vector<const Primitives*> runnable_builds() {
+  std::vector<const Primitives*> builds = {&baseline::primitives()};
+#ifdef __x86_64__
+  // Every processor with AVX2 and FMA has F16C.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return builds;
+  builds.push_back(&avx2::primitives());
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl")) {
+    builds.push_back(&avx512::primitives());
+  }
+#endif
+  return builds;
+}
+
+const Primitives& primitives() {
+  static const Primitives* const chosen = [] {
+    const std::vector<const Primitives*> builds = runnable_builds();
+    const char* name = std::getenv("OPGRAPH_CPU_ISA");
+    for (const Primitives* build : builds) {
+      if (name != nullptr && std::string_view(name) == build->name()) return build;
+    }
+    return builds.back();
+  }();
+  return *chosen;
+}
+
+}  // namespace opgraph::simd

@@ -1,0 +1,132 @@
+// The inner loops of the engine, built once for each instruction set from the source in isa/.
+//
+// The structs here have no methods, and isa/ calls no inline function from outside its own namespace: the linker keeps
+// one copy of such a function, which could be the copy with instructions that the processor lacks.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/types.h"
+
+namespace opgraph::simd {
+
+struct Shape {
+  int64_t row_size;
+  int64_t col_size;
+};
+
+/// Rows and columns of elements, whose type and shape the user of the tile knows.
+struct Tile {
+  void* ptr;
+  int64_t row_stride;
+  int64_t col_stride;
+};
+
+/// Computes `tiles[0]` from the tiles after it, of which it may be one. A column stride is 1, or 0 on an operand.
+using TileFunction = void (*)(const Tile* tiles, Shape shape);
+/// Converts adjacent elements.
+using Conversion = void (*)(void* to_ptr, const void* from_ptr, int64_t count);
+
+/// C = A B, or C += A B. A is read where it lies, through offsets: the depth is `run_count` runs of `run_size`, and
+/// element k of a run is at `a_row_offs[row] + a_run_offs[run] + k * a_depth_stride`. B is in panels of
+/// `Primitives::panel_size` columns. B and C are accessed in whole vectors, past `shape.col_size` if need be.
+struct Product {
+  Shape shape;
+  int64_t run_count;
+  int64_t run_size;
+  const void* a_ptr;
+  const int64_t* a_row_offs;
+  const int64_t* a_run_offs;
+  int64_t a_depth_stride;
+  const void* b_ptr;
+  int64_t b_depth_stride;
+  int64_t b_panel_stride;
+  void* c_ptr;
+  int64_t c_row_stride;
+  bool should_add;
+};
+
+/// C = A B in FLOAT, for few rows, where the depth is contiguous in both operands. B is read once.
+struct Dots {
+  Shape shape;
+  int64_t depth_size;
+  const float* a_ptr;
+  const int64_t* a_row_offs;
+  const void* b_ptr;
+  int64_t b_col_stride;
+  float* c_ptr;
+  int64_t c_row_stride;
+};
+
+/// C[row, col] = the sum over taps of `x_ptr[x_offs[tap] + row * x_row_stride + col] * w_ptr[w_offs[tap] + col]`.
+struct Taps {
+  Shape shape;
+  int64_t tap_count;
+  const float* x_ptr;
+  const int64_t* x_offs;
+  int64_t x_row_stride;
+  const float* w_ptr;
+  const int64_t* w_offs;
+  float* c_ptr;
+  int64_t c_row_stride;
+};
+
+using ProductFunction = void (*)(const Product&);
+using DotsFunction = void (*)(const Dots&);
+
+/// Rows of C that a product holds in registers.
+inline constexpr int kProductRowSize = 6;
+
+/// Unless it is said otherwise, a `type` is FLOAT, DOUBLE, INT32 or INT64.
+class Primitives {
+ public:
+  virtual const char* name() const = 0;
+  virtual int64_t vector_byte_size() const = 0;
+
+  virtual TileFunction formula(DataType type, PointwiseMode mode) const = 0;
+  /// `second(first(a, b), c)` in FLOAT, or `second(c, first(a, b))` if swapped, with the bits that two steps would
+  /// give. Null if there is none for these modes.
+  virtual TileFunction chain(PointwiseMode first, PointwiseMode second, bool is_swapped) const = 0;
+  /// Combines an operand into a result whose strides are 0 on the reduced axes. Any strides will do.
+  virtual TileFunction reduction(DataType type, ReductionMode mode) const = 0;
+  /// The same for ADD in FLOAT, of the products of two operands.
+  virtual TileFunction sum_of_products() const = 0;
+
+  /// Between FLOAT and another type, whose elements take a byte at least. Null if there is no vector code for the pair.
+  virtual Conversion conversion(DataType to, DataType from) const = 0;
+  /// Of 4-byte elements, with any strides.
+  virtual void copy_words(const Tile& to, const Tile& from, Shape shape) const = 0;
+
+  virtual int64_t panel_size(DataType type) const = 0;
+  virtual ProductFunction product(DataType type) const = 0;
+  /// Null if B cannot have that type.
+  virtual DotsFunction dots(DataType b_type) const = 0;
+  virtual void sum_taps(const Taps& taps) const = 0;
+
+  /// Minus infinity if there is no element. It may overlook NaN.
+  virtual float largest(const float* x_ptr, int64_t count) const = 0;
+  /// Replaces each x by exp(x - shift), which must not overflow, and returns their sum. Subnormal results become 0.
+  virtual float exponentiate(float* x_ptr, int64_t count, float shift) const = 0;
+
+ protected:
+  ~Primitives() = default;
+};
+
+/// The builds, each of which may be called only if the processor has its instructions.
+namespace baseline {
+const Primitives& primitives();
+}
+namespace avx2 {
+const Primitives& primitives();
+}
+namespace avx512 {
+const Primitives& primitives();
+}
+
+/// From the narrowest to the widest.
+std::vector<const Primitives*> runnable_builds();
+/// The runnable build that OPGRAPH_CPU_ISA names, or else the widest.
+const Primitives& primitives();
+
+}  // namespace opgraph::simd
