@@ -44,6 +44,7 @@ void check_port(const ir::Graph& piece, std::string_view port, ir::ValueId id, D
     check_rows(piece, id, type);
   } else if (port == "SCALE") {
     decline_unless(is_float_scalar(value), "the scale is not a FLOAT");
+    decline_unless(!value.is_constant() || value.constant.as_double() > 0, "it needs a positive scale");
   } else if (port == "SEED" || port == "OFFSET") {
     decline_unless(value.is_constant() || value.type == DataType::INT64, piece.label(id), " is not an INT64");
   } else if (port == "BIAS") {
@@ -119,6 +120,11 @@ std::vector<plan::Offer> propose_attention(const ir::Graph& piece, const plan::T
   const ops::AttentionSizes sizes = ops::attention_sizes(piece, node);
   check_ports(piece, node);
   check_sizes(node, sizes, target.device);
+  decline_unless(!node.has_input("SEQ_LEN_Q"),
+                 "with lengths it lets NaN in the padding through, and skips empty sequences");
+  decline_unless(!node.get<bool>("keeps_nan_rows") ||
+                     !(node.has_input("BIAS") || node.has("left_bound") || node.has("right_bound")),
+                 "a row with no visible key must give NaN here, and it gives zeros");
   if (node.subgraph) check_modifier(piece, node);
 
   const double time = attention_time(piece, node, sizes, target.device);

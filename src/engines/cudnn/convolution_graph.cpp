@@ -11,23 +11,32 @@ namespace {
 /// The names of a convolution's parts, which differ between the three directions.
 struct Ports {
   cudnnBackendDescriptorType_t operation;
-  Descriptor::Name settings, first, second, result;
+  Descriptor::Name settings, first, second, result, alpha;
 };
 
 Ports ports_of(const ir::Node& node) {
   if (node.is(ops::kConvFprop)) {
-    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y};
+    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA};
   }
   if (node.is(ops::kConvDgrad)) {
     return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX};
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA};
   }
   return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW};
+          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA};
 }
 
 /// cuDNN has no convolution over one axis, so such a one gains a height of 1.
@@ -77,8 +86,14 @@ OperationGraph convolution_graph(const ir::Graph& piece) {
   };
 
   const Ports ports = ports_of(conv.node);
-  graph.add(Descriptor(ports.operation)
-                .set(ports.settings, convolution_settings(conv.node))
+  Descriptor operation(ports.operation);
+  // Unless the factor is set, and in this type, some of cuDNN's engines take it as 0.
+  if (conv.node.compute_type == DataType::DOUBLE) {
+    operation.set(ports.alpha, 1.0);
+  } else {
+    operation.set(ports.alpha, 1.0F);
+  }
+  graph.add(operation.set(ports.settings, convolution_settings(conv.node))
                 .set(ports.first, tensor(conv.node.inputs[0]).descriptor)
                 .set(ports.second, tensor(conv.node.inputs[1]).descriptor)
                 .set(ports.result, tensor(conv.node.outputs[0]).descriptor));

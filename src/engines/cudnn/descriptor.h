@@ -53,6 +53,7 @@ class Descriptor {
 
   static auto type_of(bool /*value*/) { return CUDNN_TYPE_BOOLEAN; }
   static auto type_of(int64_t /*value*/) { return CUDNN_TYPE_INT64; }
+  static auto type_of(float /*value*/) { return CUDNN_TYPE_FLOAT; }
   static auto type_of(double /*value*/) { return CUDNN_TYPE_DOUBLE; }
   static auto type_of(void* /*value*/) { return CUDNN_TYPE_VOID_PTR; }
   static auto type_of(cudnnHandle_t /*value*/) { return CUDNN_TYPE_HANDLE; }
