@@ -26,10 +26,6 @@ set_target_properties(opgraph_bindings PROPERTIES
 # The module may be the first to load the C++ runtime, and must not pick an older one than conda's oneDNN or PyTorch
 # needs. So it looks beside oneDNN, and (by DT_RPATH, which is inherited) wherever the interpreter does.
 target_link_options(opgraph_bindings PRIVATE -Wl,--disable-new-dtags)
-if("onednn" IN_LIST OPGRAPH_ENGINES)
-  cmake_path(GET OPGRAPH_ONEDNN_LIBRARY PARENT_PATH onednn_folder)
-  target_link_directories(opgraph_bindings PRIVATE ${onednn_folder})
-endif()
 
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/opgraph
   opgraph/*.py opgraph/*.pyi opgraph/py.typed)

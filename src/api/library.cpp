@@ -22,11 +22,6 @@ bool is_log_requested() {
 
 }  // namespace
 
-std::string version_text(size_t version) {
-  const size_t major_unit = version < 10000 ? 1000 : 10000;
-  return concat(version / major_unit, '.', version % major_unit / 100, '.', version % 100);
-}
-
 std::vector<std::pair<std::string, std::string>> versions() { return runtime::versions(); }
 int cuda_device_count() { return runtime::cuda_device_count(); }
 int element_bit_size(DataType type) { return bit_size(type); }

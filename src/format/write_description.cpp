@@ -5,7 +5,7 @@
 #include "core/hash.h"
 #include "format/description_json.h"
 #include "format/json.h"
-#include "graph/library.h"
+#include "graph/version.h"
 
 namespace opgraph::format {
 namespace {

@@ -119,11 +119,12 @@ class Problem:
             s = torch.cat([s, self.sink.expand(*s.shape[:3], 1).masked_fill(~self.is_query, -math.inf)], dim=3)
         largest = s.detach().amax(dim=3, keepdim=True)
         exponentials = torch.exp(s - largest.nan_to_num(neginf=0))
-        total = exponentials.sum(dim=3, keepdim=True)
-        p = exponentials[..., : o.kv_rows] / total.clamp_min(1)
+        total = exponentials.sum(dim=3, keepdim=True)  # at least 1, or 0 in a row that sees nothing
+        p = exponentials[..., : o.kv_rows] / total.clamp_min(0.5)
         if o.dropout:
             p = p * self.keep / (1 - self.DROPOUT_PROBABILITY)
-        return {"o": p @ v, "stats": (largest + total.log()).detach(), "max": largest, "sum_exp": total.detach()}
+        rows = {"stats": (largest + total.log()).detach(), "max": largest, "sum_exp": total.detach()}
+        return {"o": p @ v, "log_total": total.clamp_min(0.5).log(), **rows}
 
     # As graphs.
 
@@ -264,24 +265,11 @@ class Problem:
 
         results = rig.run()
         print(rig.graph.explain())
-        forward["o"].backward(self.do)
+        # The graph takes each row's sum(dO * O) from the rounded O. Through `log_total`, so does PyTorch.
+        rounding = forward["o"].detach().to(o.dtype) - forward["o"].detach()
+        torch.autograd.backward([forward["o"], forward["log_total"]], [self.do, -(self.do * rounding).sum(3, True)])
         for name, (tensor, leaf) in leaves.items():
-            assert_close(results[tensor], leaf.grad, slack=3, floor=self._noise(name), dtype=o.dtype, name=name)
+            assert_close(results[tensor], leaf.grad, slack=3, floor=0.5, dtype=o.dtype, name=name)
         if o.is_deterministic:
             again = rig.run()
             assert all(torch.equal(again[tensor], results[tensor]) for tensor in results)
-
-    def _noise(self, name):
-        """The size of the terms that cancel in a gradient: each row's sum(dO * O) is off by the rounding of O."""
-        o = self.options
-        rows = o.batch_size * o.q_heads * o.q_rows
-        keys_per_row = self._visible().sum(dim=3, keepdim=True).expand(*o.score_dims[:3], 1)
-        weight = (1 / keys_per_row[keys_per_row > 0]).sum().item() / rows  # the mean of sum(P * P), roughly
-        terms = {
-            "dk": o.q_rows * o.q_heads / o.k_heads * o.v_cols / o.qk_cols,
-            "dq": o.v_cols / o.qk_cols,
-            "dv": 1,
-            "dbias": o.v_cols * math.prod(o.score_dims) / math.prod(o.bias_dims or [1]),
-            "dsink": o.v_cols * rows / o.q_heads,
-        }
-        return max(0.5, 0.3 * math.sqrt(terms[name] * weight))

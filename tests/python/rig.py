@@ -75,18 +75,21 @@ class Buffer:
     def __init__(self, dims, strides, dtype, offset=0, packing=None):
         self.dtype = dtype
         self.first = GUARD_BYTE_SIZE // dtype.itemsize + offset
+        self.dims = tuple(dims)
         steps = [torch.arange(size) * stride for size, stride in zip(dims, strides, strict=True)]
-        self.exists = torch.ones(tuple(dims), dtype=torch.bool)
+        self.existing = ...
         if packing:
             steps[0] = torch.tensor(packing.offsets[:-1])
-            self.exists &= (torch.arange(dims[2]) < torch.tensor(packing.lengths)[:, None])[:, None, :, None]
-        self.positions = self.first + sum(torch.meshgrid(*steps, indexing="ij"))[self.exists]
+            has_row = torch.arange(dims[2]) < torch.tensor(packing.lengths)[:, None]
+            self.existing = has_row[:, None, :, None].expand(self.dims)
+        positions = functools.reduce(lambda outer, inner: outer[..., None] + inner, steps, torch.tensor(self.first))
+        self.positions = positions[self.existing]
         end = max(self.positions.max().item() + 1 if self.positions.numel() else 0, self.first)
         poison = torch.full((end * dtype.itemsize + GUARD_BYTE_SIZE,), POISON, dtype=torch.uint8)
         self.initial = poison.view(_INTEGERS[dtype.itemsize])
 
     def write(self, values):
-        self.initial[self.positions] = values.view(self.initial.dtype)[self.exists]
+        self.initial[self.positions] = values.view(self.initial.dtype)[self.existing]
 
     def upload(self, device):
         self.memory = self.initial.to(device, copy=True)
@@ -95,8 +98,8 @@ class Buffer:
     def read(self, is_output):
         """The elements, with zeros for rows that do not exist. Fails if anything changed that should not."""
         memory = self.memory.to("cpu", copy=True)
-        values = torch.zeros(self.exists.shape, dtype=memory.dtype)
-        values[self.exists] = memory[self.positions]
+        values = torch.zeros(self.dims, dtype=memory.dtype)
+        values[self.existing] = memory[self.positions]
         if is_output:
             memory[self.positions] = self.initial[self.positions]
         assert torch.equal(memory, self.initial), "memory outside the outputs was written"

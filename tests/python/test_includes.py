@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-# Each folder of src/ may include its own headers, the public types, and those of the layers before it.
+# Each folder of src/ may include its own headers, the public types and version, and those of the layers before it.
 LAYERS = [
     ["core"],
     ["ir"],
@@ -37,7 +37,7 @@ def includes(folder):
 def is_allowed_in_src(path, header):
     folder, (target, *rest) = path.parts[1], header.split("/")
     if target == "graph":
-        return folder == "api" or rest == ["types.h"]
+        return folder == "api" or rest[0] in {"types.h", "version.h"}
     if target not in DEPTHS:
         return ".." not in header
     if folder == "engines" and target == "engines":

@@ -5,16 +5,13 @@
 
 #include "core/error.h"
 #include "cuda/driver.h"
+#include "graph/version.h"
 
 namespace opgraph::cudnn {
 namespace {
 
 /// The oldest release with which the patterns of this engine have been tested.
 constexpr size_t kOldestVersion = 91400;
-
-std::string version_text(size_t version) {
-  return concat(version / 10000, '.', version / 100 % 100, '.', version % 100);
-}
 
 /// Creating a handle allocates, which a capture on this thread would otherwise forbid.
 cudnnHandle_t create_handle() {

@@ -38,8 +38,8 @@ TEST_CASE("An output may be an input's buffer", "[sharded][aliasing]") {
   for_each_case([](const Case& test_case) {
     Trial trial(test_case);
     const Handle handle = test_devices().back();
+    trial.plan(handle, "", Plans::BEST);
     for (const auto& [input_idx, output_idx] : trial.matching_arguments()) {
-      trial.plan(handle, "", Plans::BEST);
       INFO("argument " << output_idx << " over argument " << input_idx << " in " << trial.select(0));
       CHECK(trial.faults(trial.run_in_place(handle, input_idx, output_idx)) == std::string());
     }
