@@ -1,0 +1,175 @@
+"""What the passes and the partitioner make of a graph: how many kernels, and still the right numbers."""
+
+import math
+import re
+
+import pytest
+import torch
+from helpers import Harness
+from torch.testing import assert_close
+
+import opgraph
+
+ADD, AVG, MAX = opgraph.reduction_mode.ADD, opgraph.reduction_mode.AVG, opgraph.reduction_mode.MAX
+LOGICAL = opgraph.reshape_mode.LOGICAL
+
+
+def kernels(g):
+    return re.findall(r"nodes: (.*)", g.explain())
+
+
+def reduced(g, x, mode, dims):
+    return g.reduction(x, mode=mode).set_dim(dims)
+
+
+def reshaped(g, x, dims):
+    return g.reshape(x, reshape_mode=LOGICAL).set_dim(dims)
+
+
+def test_row_and_column_reductions_share_one_loop(device):
+    x = torch.randn(37, 53)
+    g = Harness(device)
+    t = g.input(x)
+    centred = g.sub(t, reduced(g, t, AVG, [37, 1]))
+    rows, cols = g.results(g.output(centred), g.output(reduced(g, g.abs(centred), ADD, [1, 53])))
+    assert_close(rows, x - x.mean(1, keepdim=True))
+    assert_close(cols, rows.abs().sum(0, keepdim=True))
+    assert len(kernels(g)) == 1
+
+
+def test_normalising_along_two_axes_in_turn_takes_two_loops(device):
+    x = torch.randn(37, 53)
+    g = Harness(device)
+    t = g.input(x)
+    t = g.sub(t, reduced(g, t, MAX, [37, 1]))
+    [y] = g.results(g.output(g.sub(t, reduced(g, t, MAX, [1, 53]))))
+    x = x - x.amax(1, keepdim=True)
+    assert_close(y, x - x.amax(0, keepdim=True))
+    assert len(kernels(g)) == 2
+
+
+def test_parts_of_a_concatenation_are_computed_in_place(device):
+    x = torch.randn(5, 16)
+    g = Harness(device)
+    t = g.input(x)
+    [y] = g.results(g.output(g.concatenate([g.exp(t), g.neg(t)], axis=1)))
+    assert_close(y, torch.cat([x.exp(), -x], 1))
+    assert len(kernels(g)) == 1
+
+
+def test_a_part_that_is_concatenated_twice_appears_twice(device):
+    x = torch.randn(3, 4)
+    g = Harness(device)
+    t = g.input(x)
+    part = g.tanh(t)
+    inner = g.concatenate([part, t, part], axis=0)
+    [y] = g.results(g.output(g.concatenate([inner, inner], axis=1)))
+    assert_close(y, torch.cat([x.tanh(), x, x.tanh()]).repeat(1, 2))
+
+
+def test_views_of_a_result_cost_no_copy(device):
+    x = torch.randn(6, 20)
+    g = Harness(device)
+    heads = g.transpose(reshaped(g, g.exp(g.input(x)), [6, 4, 5]), [1, 0, 2])
+    [y] = g.results(g.output(g.relu(heads), [4, 6, 5], [5, 20, 1]))
+    assert_close(y, x.exp().view(6, 4, 5).transpose(0, 1))
+    assert len(kernels(g)) == 1
+
+
+def test_a_reshape_across_permuted_axes_copies(device):
+    x = torch.randn(3, 4, 5)
+    g = Harness(device)
+    [y] = g.results(g.output(reshaped(g, g.transpose(g.input(x), [1, 0, 2]), [4, 15]), [4, 15]))
+    assert_close(y, x.transpose(0, 1).reshape(4, 15))
+
+
+def test_equal_nodes_are_computed_once_and_dead_ones_never(device):
+    x = torch.randn(8, 8)
+    g = Harness(device)
+    t = g.input(x)
+    g.sin(t)
+    [y] = g.results(g.output(g.add(g.exp(t), g.exp(t))))
+    assert_close(y, 2 * x.exp())
+    assert re.findall("exp|sin", kernels(g)[0]) == ["exp"]
+
+
+@pytest.mark.parametrize(("op", "constant"), [("mul", 1.0), ("mul", 0.0), ("add", 0.0), ("sub", 0.0)])
+def test_algebra_keeps_nan_infinity_and_the_sign_of_zero(device, op, constant):
+    x = torch.tensor([math.nan, math.inf, -0.0, 2.0])
+    g = Harness(device)
+    scalar = g.tensor_scalar(constant, opgraph.scalar_type.COMPILE_TIME_CONST)
+    [y] = g.results(g.output(getattr(g, op)(g.input(x), scalar)))
+    want = getattr(torch, op)(x, constant)
+    assert_close(y, want, equal_nan=True)
+    assert y[2].signbit() == want[2].signbit()
+
+
+def test_a_product_over_nothing_is_zero(device):
+    g = Harness(device)
+    product = g.matmul(g.input(torch.empty(1, 3, 0)), g.input(torch.empty(1, 0, 2)))
+    [y] = g.results(g.output(g.exp(product)))
+    assert_close(y, torch.ones(1, 3, 2))
+
+
+@pytest.mark.parametrize("modifier", ["none", "bias", "cap and bias"])
+def test_attention_is_recognised_from_primitives(device, modifier):
+    q, k, v = (torch.randn(2, 4, 256, 16) for _ in range(3))
+    bias = torch.randn(1, 1, 256, 256)
+    bias[..., 3, :] = -math.inf  # a softmax gives NaN here, where attention would give zeros
+    g = Harness(device)
+    scores, want = g.mul(g.matmul(g.input(q), g.input(k.mT)), g.by_value(0.25, rank=4)), q @ k.mT * 0.25
+    if "cap" in modifier:
+        scores, want = g.mul(g.tanh(scores), g.by_value(3.0, rank=4)), want.tanh() * 3
+    if "bias" in modifier:
+        scores, want = g.add(scores, g.input(bias)), want + bias
+    powers = g.exp(g.sub(scores, reduced(g, scores, MAX, [2, 4, 256, 1])))
+    [o] = g.results(g.output(g.matmul(g.div(powers, reduced(g, powers, ADD, [2, 4, 256, 1])), g.input(v))))
+    assert_close(o, want.softmax(-1) @ v, equal_nan=True, atol=1e-4, rtol=1e-4)
+    assert [kernel.split()[-1] for kernel in kernels(g)] == ["attention"]
+
+
+def test_rounding_an_operand_is_noted_and_can_be_refused(device):
+    x, w = torch.full([1, 16, 16], 257.0), torch.eye(16, dtype=torch.bfloat16)[None]
+    results = []
+    for refused in ([], [opgraph.numerical_note.DOWN_CONVERT_INPUTS]):
+        g = Harness(device)
+        y = g.output(g.matmul(g.abs(g.input(x)), g.input(w)))
+        g.build()
+        g.create_execution_plans([opgraph.heur_mode.A])
+        g.deselect_numeric_notes(refused)
+        g.build_plans()
+        results.append(g.results(y)[0][0, 0, 0].item())
+    assert results[0] in (256, 257)
+    assert results[1] == 257
+
+
+def test_mode_b_ranks_by_measured_time_and_remembers(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPGRAPH_CACHE_DIR", str(tmp_path))
+    x, w = torch.randn(1, 24, 40), torch.randn(1, 40, 56)
+    explanations = []
+    for _ in range(2):
+        g = Harness(device)
+        y = g.output(g.relu(g.matmul(g.input(x), g.input(w))))
+        g.build([opgraph.heur_mode.B])
+        assert_close(g.results(y)[0], (x @ w).relu())
+        explanations.append(g.explain())
+    assert any(tmp_path.iterdir())
+    assert explanations[0] == explanations[1]
+
+
+def test_a_long_chain_plans_without_recursion_and_reuses_its_workspace(device):
+    x = torch.rand(16, 16)
+    g = Harness(device)
+    t = g.input(x)
+    for _ in range(1500):
+        t = g.neg(g.abs(t))
+    [y] = g.results(g.output(t))
+    assert_close(y, -x)
+    assert g.get_workspace_size() < 200_000
+
+
+def test_an_unknown_engine_is_named(device):
+    g = Harness(device, engines="simd,cudn")
+    g.output(g.abs(g.input(torch.ones(2))))
+    with pytest.raises(RuntimeError, match='names "cudn"; the engines are cudnn, '):
+        g.build([opgraph.heur_mode.A])
