@@ -62,23 +62,41 @@ void decompose_quantize(Builder& builder, const ir::Node& node) {
   op.define("scale", {builder, builder.pad(scales.reshape(scale_dims).id(), Dims(padding.size(), 0), padding)});
 }
 
+Dims block_counts(Dims dims, const Dims& blocks) {
+  std::ranges::transform(dims, blocks, dims.begin(), ceil_div);
+  return dims;
+}
+
+bool has_enough_scales(const Dims& scales, const Dims& counts) {
+  return std::ranges::equal(scales, counts, [](int64_t size, int64_t count) { return size >= count || size == 1; });
+}
+
+/// A block size for each axis. A lone one belongs to the last axis on which it leaves enough scales.
+Dims dequantize_blocks(const ir::Graph& graph, const ir::Node& node) {
+  const Dims& dims = graph[node.input("X")].dims;
+  const auto given = node.get<Dims>("block_size");
+  for (int64_t axis = std::ssize(dims) - 1; given.size() == 1 && axis >= 0; --axis) {
+    Dims blocks = with_size(Dims(dims.size(), 1), axis, given[0]);
+    if (has_enough_scales(graph[node.input("scale")].dims, block_counts(dims, blocks))) return blocks;
+  }
+  return with_rank(given, dims.size());
+}
+
 void infer_dequantize(Inference& in) {
   const ir::Value& x = in["X"];
   const auto given = in.node().get<Dims>("block_size");
   in.check_value(given.size() <= x.rank() && std::ranges::min(given) > 0, "block_size ", given,
                  " needs positive entries for the last axes of ", in.mention("X"));
   in.check_rank("scale", x.rank(), x.rank());
-  Dims counts = with_rank(given, x.rank());
-  std::ranges::transform(x.dims, counts, counts.begin(), ceil_div);
-  const auto is_enough = [](int64_t size, int64_t count) { return size >= count || size == 1; };
-  in.check_shape(std::ranges::equal(in["scale"].dims, counts, is_enough), in.mention("scale"), " must have dims ",
-                 counts, " or larger");
+  const Dims counts = block_counts(x.dims, dequantize_blocks(in.graph(), in.node()));
+  in.check_shape(has_enough_scales(in["scale"].dims, counts), in.mention("scale"), " must have dims ", counts,
+                 " or larger");
   in.give_same("Y", x);
 }
 
 void decompose_dequantize(Builder& builder, const ir::Node& node) {
   const Expansion op(builder, node);
-  const Dims blocks = with_rank(node.get<Dims>("block_size"), op["X"].dims().size());
+  const Dims blocks = dequantize_blocks(builder.graph(), node);
   op.define("Y", dequantized(op["X"], op["scale"], blocks, op).cast(op.output_type("Y")));
 }
 
@@ -128,7 +146,7 @@ Expression dequantized(const Expression& x, const Expression& scales, const Dims
 
 int64_t dequantize_blocked_axis(const ir::Graph& graph, const ir::Node& node) {
   const ir::Value& scales = graph[node.input("scale")];
-  const Dims blocks = with_rank(node.get<Dims>("block_size"), scales.rank());
+  const Dims blocks = dequantize_blocks(graph, node);
   const auto is_blocked = [](int64_t block) { return block > 1; };
   if (std::ranges::count_if(blocks, is_blocked) == 1) return std::ranges::find_if(blocks, is_blocked) - blocks.begin();
   const int64_t last = std::ssize(blocks) - 1;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/complex.h"
+#include "ops/compute_type.h"
 #include "ops/inference.h"
 #include "ops/lower.h"
 #include "ops/rows.h"
@@ -74,7 +75,8 @@ void check_attribute(const Inference& in, const ir::AttributeSpec& spec, const i
     in.check_value(name != "?", "the attribute ", spec.name, " has no enumerator ", attribute.as<int64_t>());
     is_given = name != "NOT_SET";
   }
-  in.check_set(is_given || !spec.is_required, "the attribute ", spec.name, " is not set");
+  const bool has_lost_its_default = !attribute.is_set() && spec.initial.is_set();
+  in.check_set((is_given || !spec.is_required) && !has_lost_its_default, "the attribute ", spec.name, " is not set");
 }
 
 void check_against_row(const Inference& in) {
@@ -88,10 +90,7 @@ void check_against_row(const Inference& in) {
   in.check_set(std::ranges::count(node.extra_inputs(), ir::kNone) == 0, "one of its listed inputs is not given");
   in.check_value(!node.subgraph || is_sdpa(node), "only attention takes a score modifier");
   for (size_t index = 0; index < op.attributes.size(); ++index) {
-    ir::Attribute attribute = node.attributes[index];
-    check_attribute(in, op.attributes[index], attribute);
-    in.check_set(attribute.is_set() || !op.attributes[index].initial.is_set(), "the attribute ",
-                 op.attributes[index].name, " is not set");
+    check_attribute(in, op.attributes[index], node.attributes[index]);
   }
 }
 

@@ -112,15 +112,4 @@ void Inference::infer_subgraph(ir::Graph subgraph) {
   node_.subgraph = std::make_shared<const ir::Graph>(std::move(description.graph));
 }
 
-DataType resolved_compute_type(const ir::Graph& graph, const ir::Node& node) {
-  if (node.compute_type != DataType::NOT_SET && !is_boolean(node.compute_type)) {
-    return arithmetic_type(node.compute_type);
-  }
-  for (const DataType type : {DataType::DOUBLE, DataType::FLOAT, DataType::INT64}) {
-    const auto computes_in_type = [&](ir::ValueId id) { return arithmetic_type(graph[id].type) == type; };
-    if (std::ranges::any_of(ir::connected(node.inputs), computes_in_type)) return type;
-  }
-  return DataType::INT32;
-}
-
 }  // namespace opgraph::ops

@@ -96,7 +96,4 @@ class Inference {
   const ir::Settings& settings_;
 };
 
-/// The type in which a declared node computes: the one that it names, or failing that one that holds its operands.
-DataType resolved_compute_type(const ir::Graph& graph, const ir::Node& node);
-
 }  // namespace opgraph::ops

@@ -1,69 +1,26 @@
 #include "ops/lower.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+#include <iterator>
 #include <memory>
 #include <numeric>
 #include <utility>
 
 #include "ops/block_scale.h"
 #include "ops/complex.h"
+#include "ops/compute_type.h"
 #include "ops/groups.h"
 #include "ops/inference.h"
-#include "ops/pointwise.h"
 #include "ops/rows.h"
 #include "ops/scale_layout.h"
 #include "ops/sdpa.h"
+#include "ops/views.h"
 
 namespace opgraph::ops {
 namespace {
 
 using ir::Node;
 using ir::ValueId;
-
-DataType float_form(DataType type) {
-  if (type == DataType::INT32) return DataType::FLOAT;
-  return type == DataType::INT64 ? DataType::DOUBLE : type;
-}
-
-bool has_integer_form(const ir::Graph& graph, const Node& node) {
-  if (node.is(kPointwise)) {
-    const auto mode = node.get<PointwiseMode>("mode");
-    const auto is_whole = [](double number) { return number == std::floor(number); };
-    return formula(mode).has_integer_form && std::ranges::all_of(formula_parameters(node), is_whole);
-  }
-  if (node.is(kReduction)) return !is_reduction(node, ReductionMode::AVG) && !is_reduction(node, ReductionMode::NORM2);
-  if (node.is(kMatmul) || is_convolution(node) || node.is(kMoeGroupedMatmul)) {
-    return is_integral(graph[node.inputs[0]].type) && is_integral(graph[node.inputs[1]].type);
-  }
-  return !node.is(ir::OpClass::COMPOSITE) || node.is(kDiagonalBandMask);
-}
-
-DataType lowered_compute_type(const ir::Graph& graph, const Node& node) {
-  if (node.is(kMatmul) && node.compute_type == DataType::FAST_FLOAT_FOR_FP8) return node.compute_type;
-  if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {
-    const bool is_long = std::ranges::max(graph[node.outputs[0]].dims) > std::numeric_limits<int32_t>::max();
-    return is_long ? DataType::INT64 : DataType::INT32;
-  }
-  const bool only_moves = is_pointwise(node, PointwiseMode::IDENTITY) || node.is(ir::OpClass::VIEW) ||
-                          node.is(kGather) || node.is(kPad) || node.is(kScatter);
-  if (only_moves) return arithmetic_type(graph[node.inputs[0]].type);
-  const DataType type = resolved_compute_type(graph, node);
-  return has_integer_form(graph, node) ? type : float_form(type);
-}
-
-/// The permutation that lists a value's axes from the slowest in memory to the fastest. Axes of size 1 stay put.
-Dims memory_permutation(const ir::Value& value) {
-  Dims order = order_of(value.strides);
-  std::erase_if(order, [&](int64_t axis) { return value.dims[axis] == 1; });
-  Dims permutation(value.rank());
-  for (size_t axis = 0; axis < value.rank(); ++axis) {
-    permutation[axis] = value.dims[axis] == 1 ? static_cast<int64_t>(axis) : order.back();
-    if (value.dims[axis] != 1) order.pop_back();
-  }
-  return permutation;
-}
 
 /// Leaves out the optional outputs that nobody reads, and the nodes that are then of no use.
 void drop_unread_results(ir::Graph& graph) {
@@ -113,8 +70,11 @@ class Lowering {
     node.compute_type = lowered_compute_type(declared_, declared);
     builder_.stand_in_for(node);
     for (size_t port = 0; port < node.inputs.size(); ++port) node.inputs[port] = operand(declared, port);
+    if (node.is(kMatmul) || is_convolution(node)) restore_operand_types(declared, node);
     if (node.is(ir::OpClass::VIEW)) {
-      deliver(node.outputs[0], view(declared, node));
+      deliver(node.outputs[0], logical_view(builder_, node, declared_[declared.inputs[0]]));
+    } else if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {
+      lower_gen_index(std::move(node));
     } else if (node.is(kPointwise)) {
       lower_pointwise(std::move(node));
     } else if (node.is(kReduction)) {
@@ -125,6 +85,8 @@ class Lowering {
       lower_indexing(node);
     } else if (node.is(kBlockScaleQuantize) && is_reordered(node.output("scale"))) {
       lower_reordering_quantize(std::move(node));
+    } else if (node.is(kBlockScaleDequantize)) {
+      lower_dequantize(std::move(node));
     } else if (is_sdpa(node)) {
       lower_sdpa(std::move(node));
     } else {
@@ -172,6 +134,13 @@ class Lowering {
     stand_ins_[output] = stand_in;
   }
 
+  /// A stand-in may have a narrower type than was declared, which must not lead the planner to round the other operand.
+  void restore_operand_types(const Node& declared, Node& node) {
+    if (builder_.type(node.inputs[0]) == builder_.type(node.inputs[1])) return;
+    for (const size_t port : {0, 1})
+      node.inputs[port] = builder_.cast(node.inputs[port], declared_[declared.inputs[port]].type);
+  }
+
   /// Adds a node whose one result has these dims, which its declared output may restate or broadcast.
   void add_with_dims(Node node, const Dims& dims) {
     const ValueId output = node.outputs[0];
@@ -184,53 +153,19 @@ class Lowering {
 
   ValueId with_rank(ValueId id, size_t rank) { return Expression(builder_, id).with_rank(rank).id(); }
 
-  ValueId view(const Node& declared, const Node& node) {
-    const ValueId x = node.inputs[0];
-    const ir::Value& y = declared_[node.outputs[0]];
-    if (node.is(kTranspose)) return builder_.transpose(x, node.get<Dims>("permutation"));
-    if (node.is(kBroadcast)) return builder_.broadcast(with_rank(x, y.rank()), y.dims);
-    if (node.is(kSlice)) return slice(node);
-    if (node.is(kConcatenate)) return concatenate_parts(node);
-    if (node.get<ReshapeMode>("reshape_mode") == ReshapeMode::LOGICAL) return builder_.reshape(x, y.dims);
-    // The same memory: the elements of both sides pair up in the order in which they are stored.
-    const ValueId stored = builder_.transpose(x, memory_permutation(declared_[declared.inputs[0]]));
-    const Dims permutation = memory_permutation(y);
-    return builder_.transpose(builder_.reshape(stored, permuted(y.dims, permutation)),
-                              inverse_permutation(permutation));
-  }
-
-  ValueId slice(const Node& node) {
-    Dims sizes = builder_.dims(node.inputs[0]);
-    auto starts = node.get<Dims>("starts");
-    const auto ends = node.get<Dims>("ends");
-    auto steps = node.get_or<Dims>("steps", {});
-    starts.resize(sizes.size(), 0);
-    steps.resize(sizes.size(), 1);
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      sizes[axis] = ceil_div((axis < ends.size() ? ends[axis] : sizes[axis]) - starts[axis], steps[axis]);
-      if (sizes[axis] <= 1) steps[axis] = 1;
+  void lower_gen_index(Node node) {
+    const Dims operand = builder_.dims(node.inputs[0]);
+    const Dims dims = builder_.dims(node.outputs[0]);
+    const int64_t axis = wrapped_axis(node.get<int64_t>("axis"), operand.size());
+    if (operand[axis] == 1) {
+      builder_.define(node.outputs[0], builder_.constant(Scalar::of_integer(DataType::INT32, 0), dims));
+    } else {
+      builder_.add(node.set("axis", axis + std::ssize(dims) - std::ssize(operand)).set_input("IN_0", ir::kNone));
     }
-    return builder_.slice(node.inputs[0], starts, sizes, steps);
-  }
-
-  ValueId concatenate_parts(const Node& node) {
-    std::vector<ValueId> parts = node.inputs;
-    for (ValueId& part : parts) part = builder_.cast(part, builder_.type(node.outputs[0]));
-    return builder_.concatenate(parts, wrapped_axis(node.get<int64_t>("axis"), builder_.rank(parts[0])));
   }
 
   void lower_pointwise(Node node) {
     const Dims dims = builder_.dims(node.outputs[0]);
-    if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {
-      const auto rank = static_cast<int64_t>(builder_.rank(node.inputs[0]));
-      const int64_t axis = wrapped_axis(node.get<int64_t>("axis"), rank) + std::ssize(dims) - rank;
-      if (axis < 0 || builder_.dims(node.inputs[0])[axis + rank - std::ssize(dims)] == 1) {
-        builder_.define(node.outputs[0], builder_.constant(Scalar::of_integer(DataType::INT32, 0), dims));
-        return;
-      }
-      builder_.add(node.set("axis", axis).set_input("IN_0", ir::kNone));
-      return;
-    }
     Dims joint(dims.size(), 1);
     for (ValueId& input : node.inputs) {
       if (input == ir::kNone) continue;
@@ -297,9 +232,25 @@ class Lowering {
       deliver(node.outputs[0], x.gather(index, axis).id());
       return;
     }
-    const Expression updates = op["UPDATES"].with_rank(rank).cast(x.type());
+    const Expression updates = op["UPDATES"].with_rank(rank).cast(op.output_type("Y"));
     const Dims dims = with_size(x.dims(), axis, index.size(axis) == 1 ? updates.size(axis) : index.size(axis));
-    deliver(node.outputs[0], scatter(x, index, updates.broadcast(dims), axis, node.get<ScatterMode>("mode")).id());
+    deliver(node.outputs[0],
+            scatter(x.cast(updates.type()), index, updates.broadcast(dims), axis, node.get<ScatterMode>("mode")).id());
+  }
+
+  /// A result that BFLOAT16 holds exactly takes that type, so that a matmul of two can use the tensor cores.
+  void lower_dequantize(Node node) {
+    const ValueId output = node.output("Y");
+    const DataType data = builder_.type(node.input("X"));
+    const DataType scale = builder_.type(node.input("scale"));
+    const bool has_few_digits = is_fp8(data) || bit_size(data) == 4;
+    const bool is_exact =
+        scale == DataType::FP8_E8M0 ? holds_exactly(DataType::BFLOAT16, data) : is_fp8(scale) && has_few_digits;
+    if (is_exact && graph_[output].is_virtual() && graph_[output].type == DataType::FLOAT) {
+      deliver(output, builder_.add(std::move(node), DataType::BFLOAT16, builder_.dims(output)));
+    } else {
+      builder_.add(std::move(node));
+    }
   }
 
   void lower_reordering_quantize(Node node) {

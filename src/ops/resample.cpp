@@ -11,6 +11,8 @@ namespace opgraph::ops {
 namespace {
 
 constexpr double kLargestWindowEntry = 0x1p31;
+/// Added before rounding down, as fractions such as a third are not exact.
+constexpr double kFractionSlack = 0x1p-20;
 
 /// One spatial axis. Window p starts at `p * stride - pre`.
 struct WindowAxis {
@@ -62,8 +64,7 @@ void infer_resample(Inference& in) {
     const double steps = (static_cast<double>(dims[axis]) + along.pre + along.post - along.window) / along.stride;
     in.check_shape(dims[axis] > 0 && steps >= 0 && steps < 0x1p53, "the window of ", along.window,
                    " does not fit in the padded ", in.mention("X"), " on axis ", axis);
-    // Fractions such as a third are not exact, and must not lose the last window.
-    dims[axis] = 1 + static_cast<int64_t>(steps * (is_pooling(in.node()) ? 1 : 1 + 0x1p-48));
+    dims[axis] = 1 + static_cast<int64_t>(steps + (is_pooling(in.node()) ? 0 : kFractionSlack));
     window.push_back(static_cast<int64_t>(along.window));
   }
   in.give_channels_last("Y", dims);
@@ -112,6 +113,14 @@ std::optional<double> padding_value(const ir::Node& node) {
   return 0;
 }
 
+bool has_padding_as_wide_as_window(const ir::Node& node, size_t spatial_rank) {
+  for (size_t axis = 0; axis < spatial_rank; ++axis) {
+    const WindowAxis along = window_axis(node, axis);
+    if (std::max(along.pre, along.post) >= along.window) return true;
+  }
+  return false;
+}
+
 void pool(const Expansion& op) {
   Dims dims = op.output_dims("Y");
   Dims result = dims;
@@ -129,7 +138,10 @@ void pool(const Expansion& op) {
     const Expression peak = elements.reduce(ReductionMode::MAX, result);
     const Expression is_peak = equal(elements, peak) | equal(equal(elements, elements), 0);
     const Expression place = op.positions(with_rank(window, dims.size())).in(DataType::INT32);
-    op.define("Y", peak);
+    // As in cuDNN, a window that lies wholly in minus infinite padding gives the lowest finite number.
+    const bool may_be_empty = fill && std::isinf(*fill) && has_padding_as_wide_as_window(op.node(), window.size());
+    const Expression lowest = -largest_finite(op.output_type("Y"));
+    op.define("Y", may_be_empty ? where(windows.is_real.broadcast(dims).sum(result), peak, lowest) : peak);
     op.define("Index", where(is_peak, place, volume(window)).reduce(ReductionMode::MIN, result));
   } else if (mode == ResampleMode::AVGPOOL_INCLUDE_PADDING) {
     op.define("Y", elements.mean(result));
@@ -139,7 +151,7 @@ void pool(const Expansion& op) {
   }
 }
 
-/// An axis at a time. Beyond the ends, the edge repeats.
+/// Samples X at the middle of each window, an axis at a time. Beyond the ends, the edge repeats.
 void interpolate(const Expansion& op) {
   const Dims dims = op.output_dims("Y");
   const bool is_nearest = op.node().get<ResampleMode>("resampling_mode") == ResampleMode::NEAREST;
@@ -147,10 +159,9 @@ void interpolate(const Expansion& op) {
   for (int64_t axis = 2; axis < std::ssize(dims); ++axis) {
     const WindowAxis along = window_axis(op.node(), axis - 2);
     const int64_t size = y.size(axis);
-    // The middle of the output element, where input element i has its middle at i.
-    const Expression place =
-        op.iota(dims, axis).in(DataType::DOUBLE) * along.stride + (along.stride / 2 - along.pre + along.window / 2 - 1);
-    const Expression low = apply(PointwiseMode::FLOOR, {is_nearest ? place + 0.5 : place});
+    const double first_middle = (along.window - 1) / 2 - along.pre;
+    const Expression place = op.iota(dims, axis).in(DataType::DOUBLE) * along.stride + first_middle;
+    const Expression low = apply(PointwiseMode::FLOOR, {is_nearest ? place + kFractionSlack : place});
     const auto at = [&](const Expression& index) {
       return y.gather(clamped_index(index, size).cast(DataType::INT64), axis);
     };

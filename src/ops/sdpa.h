@@ -14,6 +14,7 @@ namespace opgraph::ops {
 
 /// Whether `node` is any of the six forms.
 bool is_sdpa(const ir::Node& node);
+bool is_mxfp8(const ir::Node& node);
 /// [B, Hq, Sq, Skv], of an inferred node.
 Dims score_dims(const ir::Graph& graph, const ir::Node& node);
 
@@ -24,6 +25,8 @@ bool is_mxfp8_scale(const ir::Node& node, ir::ValueId id);
 /// The axis along which the scales on that port of an MXFP8 node have their blocks.
 int64_t mxfp8_blocked_axis(const ir::Node& node, std::string_view port);
 
+void infer_sdpa(Inference& in);
+void infer_sdpa_backward(Inference& in);
 void decompose_sdpa(Builder& builder, const ir::Node& node);
 void decompose_sdpa_backward(Builder& builder, const ir::Node& node);
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/error.h"
 #include "ops/block_scale.h"
 #include "ops/rows.h"
 #include "ops/sdpa.h"
@@ -28,7 +27,7 @@ class Anchoring {
       : op_(builder, node),
         anchor_(builder.node(anchor)),
         score_(score_dims(builder.graph(), node)),
-        is_block_scaled_(node.is(kSdpaMxfp8) || node.is(kSdpaMxfp8Backward)) {}
+        is_block_scaled_(is_mxfp8(node)) {}
 
   void forward() {
     connect_scores();
@@ -115,11 +114,7 @@ class Anchoring {
   }
 
   void connect_page_table(std::string_view port, std::string_view source) {
-    if (!op_.has(source)) return;
-    const Expression table = op_[source];
-    decline_unless(table.type() == DataType::INT32 || !value(table.id()).is_ragged, op_.node().label(), ": the ragged ",
-                   source, " has type ", table.type(), "; it needs INT32");
-    connect(port, table.cast(DataType::INT32));
+    if (op_.has(source)) connect(port, op_[source].cast(DataType::INT32));
   }
 
   /// An operand with its block scales, if it has any, applied.

@@ -1,3 +1,5 @@
+#include "ops/views.h"
+
 #include <algorithm>
 
 #include "ops/expression.h"
@@ -13,6 +15,25 @@ void infer_reshape(Inference& in) {
                  " elements but ", in.mention("Y"), " has ", volume(in["Y"].dims), "; they must be equal");
 }
 
+/// The permutation that lists a value's axes from the slowest in memory to the fastest. Axes of size 1 stay put.
+Dims memory_permutation(const ir::Value& value) {
+  Dims order = order_of(value.strides);
+  std::erase_if(order, [&](int64_t axis) { return value.dims[axis] == 1; });
+  Dims permutation(value.rank());
+  for (size_t axis = 0; axis < value.rank(); ++axis) {
+    permutation[axis] = value.dims[axis] == 1 ? static_cast<int64_t>(axis) : order.back();
+    if (value.dims[axis] != 1) order.pop_back();
+  }
+  return permutation;
+}
+
+/// The elements of both sides pair up in the order in which they are stored.
+Expression in_same_memory(const Expression& x, const ir::Value& from, const ir::Value& to) {
+  const Dims permutation = memory_permutation(to);
+  const Expression stored = x.transpose(memory_permutation(from));
+  return stored.reshape(permuted(to.dims, permutation)).transpose(inverse_permutation(permutation));
+}
+
 void infer_transpose(Inference& in) {
   const ir::Value& x = in["X"];
   const auto permutation = in.node().get<Dims>("permutation");
@@ -21,25 +42,41 @@ void infer_transpose(Inference& in) {
   in.give_strided("Y", permuted(x.dims, permutation), permuted(x.strides, permutation));
 }
 
+/// A slice's attributes, with an entry for each axis.
+struct SliceRanges {
+  Dims starts, ends, steps;
+
+  SliceRanges(const ir::Node& node, const Dims& dims)
+      : starts(node.get<Dims>("starts")), ends(node.get<Dims>("ends")), steps(node.get_or<Dims>("steps", {})) {
+    starts.resize(dims.size(), 0);
+    while (ends.size() < dims.size()) ends.push_back(dims[ends.size()]);
+    steps.resize(dims.size(), 1);
+  }
+
+  Dims sizes() const {
+    Dims result(starts.size());
+    for (size_t axis = 0; axis < result.size(); ++axis) result[axis] = ceil_div(ends[axis] - starts[axis], steps[axis]);
+    return result;
+  }
+};
+
 void infer_slice(Inference& in) {
   const ir::Value& x = in["X"];
-  const auto starts = in.node().get<Dims>("starts");
-  const auto ends = in.node().get<Dims>("ends");
-  auto steps = in.node().get_or<Dims>("steps", {});
-  in.check_value(starts.size() == ends.size() && std::max(starts.size(), steps.size()) <= x.rank(), "starts ", starts,
-                 ", ends ", ends, " and steps ", steps, " do not match the axes of ", in.mention("X"));
-  steps.resize(x.rank(), 1);
-  Dims dims = x.dims;
+  for (const std::string_view name : {"starts", "ends", "steps"}) {
+    const auto entries = in.node().get_or<Dims>(name, {});
+    in.check_value(entries.size() <= x.rank(), name, ' ', entries, " has more entries than ", in.mention("X"),
+                   " has axes");
+  }
+  const SliceRanges ranges(in.node(), x.dims);
+  const auto& [starts, ends, steps] = ranges;
   Dims strides = x.strides;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t start = axis < starts.size() ? starts[axis] : 0;
-    const int64_t end = axis < ends.size() ? ends[axis] : x.dims[axis];
     in.check_value(steps[axis] > 0, "the steps ", steps, " must be positive");
-    in.check_value(0 <= start && start <= end && end <= x.dims[axis], "the range ", start, " to ", end,
-                   " is not within axis ", axis, " of ", in.mention("X"));
-    dims[axis] = ceil_div(end - start, steps[axis]);
+    in.check_value(0 <= starts[axis] && starts[axis] <= ends[axis] && ends[axis] <= x.dims[axis], "the range ",
+                   starts[axis], " to ", ends[axis], " is not within axis ", axis, " of ", in.mention("X"));
     if (steps[axis] < x.dims[axis]) strides[axis] *= steps[axis];
   }
+  const Dims dims = ranges.sizes();
   if (in["Y"].is_virtual()) {
     in.give_strided("Y", dims, strides);
   } else {
@@ -125,5 +162,27 @@ const ir::Op kConcatenate = {
     .has_extra_inputs = true,
     .infer = infer_concatenate,
 };
+
+ir::ValueId logical_view(Builder& builder, const ir::Node& node, const ir::Value& operand) {
+  const Expression x(builder, node.inputs[0]);
+  const ir::Value y = builder.graph()[node.outputs[0]];
+  if (node.is(kTranspose)) return x.transpose(node.get<Dims>("permutation")).id();
+  if (node.is(kBroadcast)) return x.with_rank(y.rank()).broadcast(y.dims).id();
+  if (node.is(kReshape)) {
+    const bool is_logical = node.get<ReshapeMode>("reshape_mode") == ReshapeMode::LOGICAL;
+    return (is_logical ? x.reshape(y.dims) : in_same_memory(x, operand, y)).id();
+  }
+  if (node.is(kSlice)) {
+    SliceRanges ranges(node, operand.dims);
+    const Dims sizes = ranges.sizes();
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis] <= 1) ranges.steps[axis] = 1;
+    }
+    return builder.slice(x.id(), ranges.starts, sizes, ranges.steps);
+  }
+  std::vector<ir::ValueId> parts = node.inputs;
+  for (ir::ValueId& part : parts) part = builder.cast(part, y.type);
+  return builder.concatenate(parts, wrapped_axis(node.get<int64_t>("axis"), operand.rank()));
+}
 
 }  // namespace opgraph::ops

@@ -30,6 +30,7 @@ def check(g, expected, tolerance=2e-5):
         g.output(tensor)
     for (tensor, value), result in zip(expected.items(), g.results(*expected), strict=True):
         bound = tolerance if value.is_floating_point() else 0
+        name = tensor.get_name()
         wide = torch.float64 if value.is_floating_point() else torch.int64
         torch.testing.assert_close(
             result.to(wide),
@@ -37,7 +38,7 @@ def check(g, expected, tolerance=2e-5):
             rtol=bound,
             atol=bound,
             equal_nan=True,
-            msg=lambda text, name=tensor.get_name(): f"{name}: {text}",
+            msg=lambda text, name=name: f"{name}: {text}",
         )
 
 

@@ -75,3 +75,8 @@ def test_dequantize_with_blocks_that_do_not_divide(g, dtype, values):
     g.pack[x] = (codes[..., ::2] | codes[..., 1::2] << 4).to(g.device)
     expected = values[codes.long()] * spread(spread(scales, 10, 1, 4), 12, 2, 6)
     check(g, {g.block_scale_dequantize(x, *inputs(g, scales), [4, 6]): expected})
+
+
+def test_a_lone_block_size_finds_its_axis(g):
+    x, scales = randn(2, 8, 5), randn(2, 2, 5)
+    check(g, {g.block_scale_dequantize(*inputs(g, x, scales), [4]): x * spread(scales, 8, 1, 4)})

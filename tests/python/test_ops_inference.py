@@ -287,5 +287,5 @@ def test_refusals(declare, error, message):
 def test_a_score_modifier_must_be_pointwise():
     g = Declarations()
     g.output(g.attention(score_mod=lambda inner, score: inner.softmax(score))[0])
-    with pytest.raises(UNSUPPORTED, match="its score modifier holds softmax.*, but may hold only pointwise nodes"):
+    with pytest.raises(UNSUPPORTED, match=r"its score modifier holds softmax.*, but may hold only pointwise nodes"):
         g.build()

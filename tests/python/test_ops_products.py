@@ -26,6 +26,25 @@ def test_a_matmul_of_mixed_types(g):
     check(g, {g.matmul(g.input(a.bfloat16()), g.input(b)): a @ b.double()})
 
 
+@pytest.mark.parametrize("b_dtype", [torch.complex64, torch.float32])
+def test_a_complex_matmul(g, b_dtype):
+    a, b = torch.randn(2, 3, 4, dtype=torch.complex64), torch.randn(5, 4, dtype=b_dtype).T
+
+    def declare(x):
+        tensor = g.tensor(x.shape, x.stride(), data_type.COMPLEX_FP32 if x.is_complex() else data_type.FLOAT)
+        g.pack[tensor] = x.to(g.device)
+        return tensor
+
+    c = g.output(g.matmul(declare(a), declare(b)), dtype=data_type.COMPLEX_FP32)
+    g.pack[c] = torch.full((2, 3, 5), NAN, dtype=torch.complex64, device=g.device)
+    torch.testing.assert_close(*g.results(c), (a.cdouble() @ b.cdouble()).cfloat())
+
+
+def test_a_widening_view_does_not_round_the_other_operand(g):
+    a, b = randn(4, 16), randn(8, 16, dtype=torch.bfloat16)
+    check(g, {g.matmul(g.neg(*inputs(g, a)), g.transpose(g.input(b.bfloat16()), [1, 0])): -a @ b.T})
+
+
 def test_what_lies_past_an_override_does_not_matter(g):
     a, b = randn(2, 3, 4, 6), randn(2, 3, 6, 5)
     sizes = {"m_override": [4, 2], "n_override": [3, 5], "k_override": [0, 4]}

@@ -30,7 +30,7 @@ def test_max_pooling_gives_the_first_place_in_the_window(g, padding, options):
     x = randn(2, 3, 6, 5).round()
     y, index = g.resample(*inputs(g, x), resample_mode.MAXPOOL, **WINDOW, padding_mode=padding, generate_index=True)
     peak, place = windows(F.pad(x, SIDES, **options)).max(-1)
-    check(g, {y: peak, index: place.to(torch.int8)})
+    check(g, {y: peak.clamp(min=torch.finfo(torch.float32).min), index: place.to(torch.int8)})
 
 
 def test_average_pooling(g):
@@ -51,11 +51,12 @@ def test_pooling_in_one_and_three_dimensions(g):
 
 
 @pytest.mark.parametrize("factor", [2, 3])
-@pytest.mark.parametrize(("mode", "name"), [(resample_mode.BILINEAR, "bilinear"), (resample_mode.NEAREST, "nearest")])
-def test_upsampling(g, mode, name, factor):
-    x, step = randn(2, 3, 4, 5), Fraction(1, factor)
-    y = g.resample(*inputs(g, x), mode, [2, 2], [step] * 2, [Fraction(1, 2)] * 2, [Fraction(3, 2) - step] * 2)[0]
-    check(g, {y: F.interpolate(x, scale_factor=factor, mode=name)})
+def test_upsampling(g, factor):
+    x, step, half = randn(2, 3, 4, 5), Fraction(1, factor), Fraction(1, 2)
+    [a] = inputs(g, x)
+    smooth = g.resample(a, resample_mode.BILINEAR, [2, 2], [step] * 2, [1 - step / 2] * 2, [1 - step / 2] * 2)[0]
+    blocky = g.resample(a, resample_mode.NEAREST, [2, 2], [step] * 2, [half] * 2, [1 + half - step] * 2)[0]
+    check(g, {smooth: F.interpolate(x, None, factor, "bilinear"), blocky: F.interpolate(x, None, factor, "nearest")})
 
 
 def draw(g, seed=7, offset=0, **options):

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace opgraph::ops {
+
+/// The type in which a declared node computes: the one that it names, or failing that one that holds its operands.
+DataType resolved_compute_type(const ir::Graph& graph, const ir::Node& node);
+/// The same for the logical form, in which an op that only moves elements is exact and one with no integer form uses a
+/// float type.
+DataType lowered_compute_type(const ir::Graph& graph, const ir::Node& node);
+
+}  // namespace opgraph::ops
