@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "engines/nvrtc/attention/generators.h"
 #include "engines/nvrtc/compiler.h"
+#include "engines/nvrtc/conv/generators.h"
 #include "engines/nvrtc/kernel.h"
 #include "engines/nvrtc/loops/generator.h"
 #include "engines/nvrtc/loops/scatter.h"
@@ -16,8 +17,8 @@ namespace {
 
 const std::vector<const Generator*>& generators() {
   static const std::vector<const Generator*> list = {
-      // One on each line.
-      &kFusedLoop, &kOwnedScatter, &kTiledProduct, &kTiledAttention, &kTiledAttentionBackward,
+      &kFusedLoop,     &kOwnedScatter,    &kTiledProduct,   &kSkinnyMatmul,           &kHopperMatmul,
+      &kDepthwiseConv, &kFewChannelsConv, &kTiledAttention, &kTiledAttentionBackward,
   };
   return list;
 }

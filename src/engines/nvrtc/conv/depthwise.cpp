@@ -16,7 +16,7 @@ struct StripTiling {
   int64_t row_size = 1;
   int64_t col_size = 1;
   int64_t ahead_row_count = 1;
-  int64_t most_thread_count = 128;
+  int64_t most_thread_count = 144;
 };
 
 PlanarConv depthwise_conv(const ir::Graph& piece) {
@@ -49,7 +49,8 @@ std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::T
   const PlanarConv conv = depthwise_conv(piece);
   const Epilogue epilogue(piece, conv.result);
   const int64_t width = strip_width(conv, piece[conv.tensors.x], epilogue);
-  const StripTiling tiling = {width, even_part(conv.rows.output_size, 8), even_part(conv.cols.output_size, 2), 2};
+  const StripTiling tiling = {width, even_part(conv.rows.output_size, 8),
+                              even_part(conv.cols.output_size, conv.tap_count() * width <= 40 ? 4 : 2), 2};
   return {{.label = "depthwise",
            .knobs = {tiling.width, tiling.row_size, tiling.col_size, tiling.ahead_row_count, tiling.most_thread_count},
            .time = plan::estimate(piece, target.device, {.memory = 0.8, .arithmetic = 1})}};

@@ -65,7 +65,7 @@ Program generate_few_channels(const ir::Graph& piece, const plan::Knobs& knobs, 
   const PixelTiling tiling = {knobs.at(0), knobs.at(1), knobs.at(2)};
 
   Source source = begin_source(piece);
-  epilogue.emit_struct(source, epilogue.width(8));
+  epilogue.emit_struct(source, epilogue.width(static_cast<int>(tiling.channel_size / 8)));
   const std::vector<Declared> parameters = conv.emit_definitions(source, piece);
   emit_constants(source, {{"kInputChannelSize", conv.input_channel_size},
                           {"kTileRowSize", tiling.row_size},

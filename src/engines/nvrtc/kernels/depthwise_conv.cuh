@@ -43,8 +43,8 @@ struct Strip {
       return Position{image_idx, (row_idx + strip_row_idx) * kCols.output_size + col_idx + i, channel_idx};
     };
     const auto is_inside = [&](int i) {
-      return (kRows.output_size % kThreadRowSize == 0 || row_idx + strip_row_idx < kRows.output_size) &&
-             (kCols.output_size % kThreadColSize == 0 || col_idx + i < kCols.output_size);
+      return is_within<kRows.output_size, kThreadRowSize>(row_idx + strip_row_idx) &&
+             is_within<kCols.output_size, kThreadColSize>(col_idx + i);
     };
     Epilogue::Operands operands[kThreadColSize];
 #pragma unroll

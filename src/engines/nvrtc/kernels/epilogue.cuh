@@ -4,7 +4,6 @@
 #pragma once
 
 #include "common.cuh"
-#include "product_instructions.cuh"
 
 /// Of the first of `kWidth` neighbouring columns of the result. kColSize is a multiple of kWidth.
 struct Position {
@@ -22,7 +21,13 @@ constexpr T least(T a, T b) {
   return a < b ? a : b;
 }
 
+/// Whether `idx`, from a tile that starts below `kSize`, is below it too.
+template <Index kSize, int kTileSize>
+constexpr bool is_within(Index idx) {
+  return kSize % kTileSize == 0 || idx < kSize;
+}
+
 template <class Element>
 inline void prefetch_element(const Element* ptr, Index off) {
-  prefetch_line(ptr + off / kPerUnit<Element>);
+  prefetch_to_l2(ptr + off / kPerUnit<Element>);
 }

@@ -16,13 +16,14 @@ constexpr int kPatchColSize = kCols.patch_size(16);
 constexpr int kPatchSize = kPlaneCount * kPatchRowSize * kPatchColSize;
 constexpr Index kTileRowCount = ceil_div(kRows.output_size, kTileRowSize);
 constexpr Index kTileColCount = ceil_div(kCols.output_size, 16);
-constexpr int kGroupCount = kTileChannelSize / 8;
+constexpr int kLaneChannelSize = kTileChannelSize / 8;
 
 /// The four channels of a plane, at one pixel or one tap.
 using Quad = uint2;
-/// For each step and each two groups of 8 output channels, what each lane gives the tensor cores.
-using Filters = Quad[kStepCount][kGroupCount / 2][32][2];
-using TileSums = float[kTileRowSize][kGroupCount][4];
+/// The tensor cores' first operand, for each step and each two of a lane's output channels.
+using Filters = Access<4>[kStepCount][kLaneChannelSize / 2][32];
+/// For each run of 8 pixels. Lane 4i + j has pixels 2j and 2j + 1, and the output channels from i * kLaneChannelSize.
+using TileSums = float[2 * kTileRowSize][kLaneChannelSize / 2][4];
 
 struct Tap {
   int plane_idx;
@@ -47,7 +48,6 @@ inline Quad load_quad(const Element* ptr, int plane_idx, Index channel_stride, b
 
 inline Index first_channel_idx() { return static_cast<Index>(blockIdx.y) * kTileChannelSize; }
 
-/// The output channels are dealt out so that a lane's sums from four groups are for eight neighbouring channels.
 inline void arrange_filters(const Weight* w_ptr, Filters& filters) {
 #pragma unroll 5
   for (unsigned i = threadIdx.x; i < kStepCount * 4 * kTileChannelSize; i += 32 * kWarpCount) {
@@ -56,10 +56,10 @@ inline void arrange_filters(const Weight* w_ptr, Filters& filters) {
     const Index channel_idx = first_channel_idx() + idx;
     const Tap tap(tap_idx);
     const Weight* ptr = w_ptr + (channel_idx * kW.outer + tap.row_idx * kW.row + tap.col_idx * kW.col);
-    const int group_idx = idx / 32 * 4 + idx % 8 / 2;
-    const int lane_idx = (idx % 32 / 8 * 2 + idx % 2) * 4 + tap_idx % 4;
-    filters[tap_idx / 4][group_idx / 2][lane_idx][group_idx % 2] =
-        load_quad(ptr, tap.plane_idx, kW.channel, tap_idx < kTapCount && channel_idx < kColSize);
+    const Quad quad = load_quad(ptr, tap.plane_idx, kW.channel, tap_idx < kTapCount && channel_idx < kColSize);
+    Access<4>& weights = filters[tap_idx / 4][idx % kLaneChannelSize / 2][idx / kLaneChannelSize * 4 + tap_idx % 4];
+    weights.words[idx % 2] = quad.x;
+    weights.words[idx % 2 + 2] = quad.y;
   }
 }
 
@@ -94,34 +94,33 @@ struct Tile {
   }
 
   void finish(const TileSums& tile_sums, const Epilogue& epilogue) const {
+    constexpr int kVectorCount = kLaneChannelSize / kWidth;
     const int lane_idx = threadIdx.x % 32;
-    constexpr int kCount = 2 * 2 * kGroupCount / kWidth;
+    // Calls `visit(i, at)` on the lane's vectors of a row: those of its first pixel, then of the three others.
+    const auto for_each_vector = [&](int tile_row_idx, auto visit) {
+#pragma unroll
+      for (int i = 0; i < 4 * kVectorCount; ++i) {
+        const Index y_row_idx = row_idx + tile_row_idx;
+        const Index y_col_idx = col_idx + i / kVectorCount / 2 * 8 + lane_idx % 4 * 2 + i / kVectorCount % 2;
+        const Index channel_idx = first_channel_idx() + lane_idx / 4 * kLaneChannelSize + i % kVectorCount * kWidth;
+        if (is_within<kRows.output_size, kTileRowSize>(y_row_idx) && is_within<kCols.output_size, 16>(y_col_idx) &&
+            is_within<kColSize, kTileChannelSize>(channel_idx)) {
+          visit(i, Position{image_idx, y_row_idx * kCols.output_size + y_col_idx, channel_idx});
+        }
+      }
+    };
 #pragma unroll
     for (int tile_row_idx = 0; tile_row_idx < kTileRowSize; ++tile_row_idx) {
-      if (kRows.output_size % kTileRowSize != 0 && row_idx + tile_row_idx >= kRows.output_size) return;
-      // Calls `visit` on each vector of the lane's two pixels, with the first of its 2 * kGroupCount sums for that
-      // pixel.
-      const auto for_each_vector = [&](auto visit) {
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-          const int half_idx = i / (kCount / 2);
-          const int sum_idx = i % (kCount / 2) * kWidth;
-          const Index y_col_idx = col_idx + 8 * half_idx + lane_idx / 4;
-          const Position at = {image_idx, (row_idx + tile_row_idx) * kCols.output_size + y_col_idx,
-                               first_channel_idx() + sum_idx / 8 * 32 + lane_idx % 4 * 8 + sum_idx % 8};
-          if ((kCols.output_size % 16 == 0 || y_col_idx < kCols.output_size) &&
-              (kColSize % kTileChannelSize == 0 || at.col_idx < kColSize)) {
-            visit(i, at, half_idx, sum_idx);
-          }
-        }
-      };
-      Epilogue::Operands operands[kCount];
-      for_each_vector([&](int i, Position at, int, int) { operands[i] = epilogue.fetch(at); });
-      for_each_vector([&](int i, Position at, int half_idx, int sum_idx) {
+      Epilogue::Operands operands[4 * kVectorCount];
+      for_each_vector(tile_row_idx, [&](int i, Position at) { operands[i] = epilogue.fetch(at); });
+      for_each_vector(tile_row_idx, [&](int i, Position at) {
+        const int pixel_idx = i / kVectorCount;
         Sums sums;
 #pragma unroll
-        for (int j = 0; j < kWidth; ++j)
-          sums[0][j] = tile_sums[tile_row_idx][(sum_idx + j) / 2][2 * half_idx + (sum_idx + j) % 2];
+        for (int j = 0; j < kWidth; ++j) {
+          const int idx = i % kVectorCount * kWidth + j;
+          sums[0][j] = tile_sums[2 * tile_row_idx + pixel_idx / 2][idx / 2][idx % 2 * 2 + pixel_idx % 2];
+        }
         epilogue.finish(at, operands[i], sums);
       });
     }
@@ -139,21 +138,17 @@ inline void multiply_patch(const Quad* patch, const Filters& filters, TileSums& 
     const Tap tap(4 * step_idx + lane_idx % 4);
     const Quad* tap_ptr = patch + (tap.plane_idx * kPatchRowSize + rows.tap_idx(tap.row_idx)) * kPatchColSize +
                           cols.tap_idx(tap.col_idx) + lane_idx / 4 * cols.stride;
-    unsigned pixels[kTileRowSize][4];
+    Quad pixels[2 * kTileRowSize];
 #pragma unroll
     for (int i = 0; i < 2 * kTileRowSize; ++i) {
-      const Quad quad = is_real ? tap_ptr[i / 2 * rows.stride * kPatchColSize + i % 2 * 8 * cols.stride] : Quad{0, 0};
-      pixels[i / 2][i % 2] = quad.x;
-      pixels[i / 2][i % 2 + 2] = quad.y;
+      pixels[i] = is_real ? tap_ptr[i / 2 * rows.stride * kPatchColSize + i % 2 * 8 * cols.stride] : Quad{0, 0};
     }
 #pragma unroll
-    for (int group_idx = 0; group_idx < kGroupCount; group_idx += 2) {
-      const uint4 weights = reinterpret_cast<const uint4&>(filters[step_idx][group_idx / 2][lane_idx]);
+    for (int pair_idx = 0; pair_idx < kLaneChannelSize / 2; ++pair_idx) {
+      const Access<4> weights = filters[step_idx][pair_idx][lane_idx];
 #pragma unroll
-      for (int i = 0; i < kTileRowSize; ++i) {
-        multiply_add<Element>(sums[i][group_idx], pixels[i], weights.x, weights.y);
-        multiply_add<Element>(sums[i][group_idx + 1], pixels[i], weights.z, weights.w);
-      }
+      for (int i = 0; i < 2 * kTileRowSize; ++i)
+        multiply_add<Element>(sums[i][pair_idx], weights.words, pixels[i].x, pixels[i].y);
     }
   }
 }

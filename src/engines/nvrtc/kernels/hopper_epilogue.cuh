@@ -11,7 +11,7 @@
 constexpr int kSlabSumCount = kProductCount * kTileColSize / 2;
 using GroupSums = float[kGroupRowSize / 64][kSlabSumCount];
 
-constexpr int kChunksAcross = kTileColSize / kChunkColSize;
+constexpr int kChunksAcross = ceil_div(kTileColSize, kChunkColSize);
 constexpr int kChunkCount = kGroupRowSize / 32 * kChunksAcross;
 constexpr int kLanesAcross = kChunkColSize / kWidth;
 constexpr int kPassCount = 8 * kLanesAcross / 32;
@@ -27,6 +27,13 @@ struct Staging {
 
 inline bool is_inside(Position at) {
   return (!kHasRaggedRows || at.row_idx < kRowSize) && (!kHasRaggedCols || at.col_idx < kColSize);
+}
+
+/// Reading from the nearest position in the result takes no branch, so equal reads are merged.
+inline Position nearest_inside(Position at) {
+  if (kHasRaggedRows) at.row_idx = least<Index>(at.row_idx, kRowSize - 1);
+  if (kHasRaggedCols || kTileColSize % kChunkColSize != 0) at.col_idx = least<Index>(at.col_idx, kColSize - kWidth);
+  return at;
 }
 
 /// Brings the operands of a warp's part of a tile into the L2 cache, touching each 64 bytes of 16-bit elements.
@@ -68,6 +75,30 @@ class WarpEpilogue {
     }
   }
 
+  /// Where the blocks of a cluster have each summed a part of the depth, they stage all their chunks, and share out the
+  /// passes. Each pass adds the blocks' sums in order.
+  void finish_split(const GroupSums& sums, Staging* stagings) const {
+#pragma unroll
+    for (int i = 0; i < kChunkCount; ++i) stage(i, sums, stagings[i]);
+    sync_cluster();
+#pragma unroll
+    for (int first_idx = 0; first_idx < kChunkCount * kPassCount; first_idx += kSplitCount) {
+      const int chunk_idx = (first_idx + blockIdx.y) / kPassCount;
+      const int pass_idx = (first_idx + blockIdx.y) % kPassCount;
+      if (chunk_idx >= kChunkCount) break;
+      const Epilogue::Operands operands = epilogue_.fetch(nearest_inside(position(chunk_idx, pass_idx)));
+      Sums total = {};
+#pragma unroll
+      for (int split_idx = 0; split_idx < kSplitCount; ++split_idx) {
+        Sums part;
+        read(pass_idx, *in_cluster_block(stagings + chunk_idx, split_idx), part);
+#pragma unroll
+        for (int i = 0; i < kProductCount * kWidth; ++i) total[i / kWidth][i % kWidth] += part[i / kWidth][i % kWidth];
+      }
+      finish_pass(chunk_idx, pass_idx, operands, total);
+    }
+  }
+
  private:
   struct ChunkOperands {
     Epilogue::Operands passes[kPassCount];
@@ -85,8 +116,7 @@ class WarpEpilogue {
   void fetch(int chunk_idx, ChunkOperands& operands) const {
 #pragma unroll
     for (int i = 0; i < kPassCount; ++i) {
-      const Position at = position(chunk_idx, i);
-      if (is_inside(at)) operands.passes[i] = epilogue_.fetch(at);
+      operands.passes[i] = epilogue_.fetch(nearest_inside(position(chunk_idx, i)));
     }
   }
 
@@ -97,31 +127,37 @@ class WarpEpilogue {
     for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
 #pragma unroll
       for (int col_idx = 0; col_idx < kChunkColSize; col_idx += 8) {
-        const int slab_col_idx = product_idx * kTileColSize + chunk_idx % kChunksAcross * kChunkColSize + col_idx;
-        const float* pair = &sums[eighth_idx / 2][slab_col_idx / 2 + eighth_idx % 2 * 2];
+        const int tile_col_idx = chunk_idx % kChunksAcross * kChunkColSize + col_idx;
+        if (tile_col_idx >= kTileColSize) break;
+        const float* pair = &sums[eighth_idx / 2][(product_idx * kTileColSize + tile_col_idx) / 2 + eighth_idx % 2 * 2];
         store_shared_pair(staging.at(product_idx, lane_idx / 4, col_idx + lane_idx % 4 * 2), pair[0], pair[1]);
       }
     }
   }
 
-  void finish_chunk(int chunk_idx, const ChunkOperands& operands, Staging& staging) const {
+  static void read(int pass_idx, Staging& staging, Sums& sums) {
     constexpr int kReadSize = least(kWidth, 4);
+#pragma unroll
+    for (int i = 0; i < kProductCount * kWidth; i += kReadSize) {
+      const auto vector = load_vector<kReadSize>(
+          staging.at(i / kWidth, row_in_chunk(pass_idx), col_in_chunk(pass_idx) + i % kWidth), 0);
+#pragma unroll
+      for (int j = 0; j < kReadSize; ++j) sums[i / kWidth][i % kWidth + j] = vector[j];
+    }
+  }
+
+  void finish_pass(int chunk_idx, int pass_idx, const Epilogue::Operands& operands, const Sums& sums) const {
+    const Position at = position(chunk_idx, pass_idx);
+    const bool is_in_tile = kTileColSize % kChunkColSize == 0 || at.col_idx - origin_.col_idx < kTileColSize;
+    epilogue_.finish(at, operands, sums, is_in_tile && is_inside(at));
+  }
+
+  void finish_chunk(int chunk_idx, const ChunkOperands& operands, Staging& staging) const {
     Sums sums[kPassCount];
 #pragma unroll
-    for (int pass_idx = 0; pass_idx < kPassCount; ++pass_idx) {
+    for (int i = 0; i < kPassCount; ++i) read(i, staging, sums[i]);
 #pragma unroll
-      for (int i = 0; i < kProductCount * kWidth; i += kReadSize) {
-        const auto read = load_vector<kReadSize>(
-            staging.at(i / kWidth, row_in_chunk(pass_idx), col_in_chunk(pass_idx) + i % kWidth), 0);
-#pragma unroll
-        for (int j = 0; j < kReadSize; ++j) sums[pass_idx][i / kWidth][i % kWidth + j] = read[j];
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kPassCount; ++i) {
-      const Position at = position(chunk_idx, i);
-      if (is_inside(at)) epilogue_.finish(at, operands.passes[i], sums[i]);
-    }
+    for (int i = 0; i < kPassCount; ++i) finish_pass(chunk_idx, i, operands.passes[i], sums[i]);
   }
 
   const Epilogue& epilogue_;

@@ -24,6 +24,9 @@ inline void initialize_barrier(unsigned barrier, int arrival_count) {
 
 inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
+/// Unlike `sync_cluster`, it does not wait for the thread's stores.
+inline void meet_cluster() { asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory"); }
+
 inline void arrive_expecting(unsigned barrier, int byte_size) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(byte_size) : "memory");
 }

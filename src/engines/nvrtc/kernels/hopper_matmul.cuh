@@ -11,7 +11,8 @@
 
 constexpr int kStepDepthSize = 64;
 constexpr int kLineByteSize = 2 * kStepDepthSize;
-constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize);
+constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize* kSplitCount);
+constexpr int kStagingsPerWarp = kSplitCount > 1 ? kChunkCount : 1;
 constexpr int kTileGroupCount = kTakesTurns ? 1 : kGroupCount;
 constexpr int kTileRowSize = kTileGroupCount * kGroupRowSize;
 constexpr int kAByteSize = kTileRowSize * kLineByteSize;
@@ -25,6 +26,7 @@ constexpr unsigned kPatchCount = kBatchSize * kPatchRowCount * kPatchColCount;
 constexpr unsigned kBandRowCount = least<unsigned>(kPatchRowCount, 16 / kClusterRowCount);
 
 inline unsigned block_rank() { return blockIdx.x % kClusterSize; }
+inline int first_step_idx() { return kSplitCount == 1 ? 0 : blockIdx.y * kStepCount; }
 inline unsigned first_patch_idx() { return blockIdx.x / kClusterSize; }
 
 inline Position tile_position(unsigned patch_idx) {
@@ -44,7 +46,7 @@ inline Position tile_position(unsigned patch_idx) {
 /// One thread's place in the ring. Shared memory holds the stages, then the warps' staging areas, then the barriers.
 struct Ring {
   static constexpr int kStagingOff = kStageCount * kStageByteSize;
-  static constexpr int kBarrierOff = kStagingOff + 4 * kGroupCount * sizeof(Staging);
+  static constexpr int kBarrierOff = kStagingOff + 4 * kGroupCount * kStagingsPerWarp * sizeof(Staging);
 
   unsigned base;
   unsigned stage_idx = 0;
@@ -81,7 +83,7 @@ inline void produce(Ring ring, const TensorMap* a_map, const TensorMap* const (&
     const Position tile = tile_position(patch_idx);
 #pragma unroll 1
     for (int step_idx = 0; step_idx < kStepCount; ++step_idx, ring.advance()) {
-      const int depth_idx = step_idx * kStepDepthSize;
+      const int depth_idx = (first_step_idx() + step_idx) * kStepDepthSize;
       wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
       arrive_expecting(ring.full_barrier(), kStageByteSize);
       for_each_box<kABoxSize, kTileRowSize, kClusterColCount>([&](int line_idx) {
@@ -109,8 +111,10 @@ inline void prefetch_b(const TensorMap* const (&b_maps)[kProductCount]) {
        depth_idx += kStepDepthSize) {
 #pragma unroll
     for (const TensorMap* map : b_maps) {
-      for_each_box<kBBoxSize, kTileColSize, kClusterRowCount>(
-          [&](int line_idx) { prefetch_box(map, b_coordinates(tile.batch_idx, tile.col_idx + line_idx, depth_idx)); });
+      for_each_box<kBBoxSize, kTileColSize, kClusterRowCount>([&](int line_idx) {
+        prefetch_box(
+            map, b_coordinates(tile.batch_idx, tile.col_idx + line_idx, first_step_idx() * kStepDepthSize + depth_idx));
+      });
     }
   }
 }
@@ -153,7 +157,7 @@ inline unsigned multiply_steps(Ring& ring, int first_row_idx, GroupSums& sums) {
   return pending_barrier;
 }
 
-inline void consume(Ring ring, int warp_idx, Staging& staging, const Epilogue& epilogue) {
+inline void consume(Ring ring, int warp_idx, Staging* stagings, const Epilogue& epilogue) {
   constexpr unsigned kPatchStep = (kTakesTurns ? 2 : 1) * kClusterCount;
   const int group_idx = warp_idx / 4;
   const int first_row_idx = kTakesTurns ? 0 : group_idx * kGroupRowSize;
@@ -182,7 +186,8 @@ inline void consume(Ring ring, int warp_idx, Staging& staging, const Epilogue& e
     for (int i = 0; i < sizeof sums / sizeof(float); ++i) pin(sums[i / kSlabSumCount][i % kSlabSumCount]);
     release_stage(pending_barrier);
     if (kTakesTurns) ring.advance<kStepCount>();
-    warp_epilogue.finish(sums, staging);
+    if (kSplitCount > 1) return warp_epilogue.finish_split(sums, stagings);
+    warp_epilogue.finish(sums, *stagings);
   }
 }
 
@@ -204,7 +209,8 @@ inline void multiply_tiles(const TensorMap* a_map, const TensorMap* const (&b_ma
 #pragma unroll
     for (const TensorMap* map : b_maps) prefetch_tensor_map(map);
   }
-  kClusterSize > 1 ? sync_cluster() : __syncthreads();
+  __syncthreads();
+  if (kClusterSize > 1) meet_cluster();
 
   if (warp_idx >= 4 * kGroupCount) {
     if (kMovesRegisters) release_registers_to<24>();
@@ -213,11 +219,13 @@ inline void multiply_tiles(const TensorMap* a_map, const TensorMap* const (&b_ma
       wait_for_prior_grid();
       produce(ring, a_map, b_maps);
     }
+    if (kSplitCount > 1) meet_cluster();
   } else {
     if (kMovesRegisters) acquire_registers_to<240>();
     wait_for_prior_grid();
-    consume(ring, warp_idx, reinterpret_cast<Staging*>(shared + Ring::kStagingOff)[warp_idx], epilogue);
+    consume(ring, warp_idx, reinterpret_cast<Staging*>(shared + Ring::kStagingOff) + warp_idx * kStagingsPerWarp,
+            epilogue);
   }
   // A block's barriers must outlive the other block's arrivals at them.
-  if (kClusterSize > 1) sync_cluster();
+  if (kClusterSize * kSplitCount > 1) meet_cluster();
 }

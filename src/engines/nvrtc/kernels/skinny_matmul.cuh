@@ -57,7 +57,7 @@ struct Step {
 #pragma unroll
     for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
       const Weight* ptr = lines.b_ptrs[i / kColGroupCount][i % kColGroupCount];
-      b[i / kColGroupCount][i % kColGroupCount] = load_once(ptr + depth_idx / kPerUnit<Weight>);
+      b[i / kColGroupCount][i % kColGroupCount] = load_once<Weights>(ptr + depth_idx / kPerUnit<Weight>);
     }
 #pragma unroll
     for (int i = 0; i < kRowGroupCount; ++i) a[i] = load_vector<kLaneDepthSize>(lines.a_ptrs[i], depth_idx);
@@ -96,7 +96,7 @@ inline void prefetch_weights(const Weight* const (&b_ptrs)[kProductCount]) {
   for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
     for (int i = threadIdx.x; i < kPrefetchByteSize / 128 * kTileColSize; i += 32 * kWarpCount) {
       const Weight* ptr = column_ptr(b_ptrs[product_idx], product_idx, i % kTileColSize);
-      prefetch_line(reinterpret_cast<const char*>(ptr) + i / kTileColSize * 128);
+      prefetch_to_l2(reinterpret_cast<const char*>(ptr) + i / kTileColSize * 128);
     }
   }
 }

@@ -5,6 +5,16 @@
 
 inline unsigned shared_address(const void* ptr) { return static_cast<unsigned>(__cvta_generic_to_shared(ptr)); }
 
+/// A `Vector` of 16 aligned bytes of global memory that are read only once, and so bypass the L1 cache.
+template <class Vector>
+inline Vector load_once(const void* ptr) {
+  Vector vector;
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(vector.words[0]), "=r"(vector.words[1]), "=r"(vector.words[2]), "=r"(vector.words[3])
+               : "l"(ptr));
+  return vector;
+}
+
 /// Starts to copy 16 aligned bytes. Unless `should_read`, it reads nothing and writes zeros.
 inline void copy_async(void* shared_ptr, const void* global_ptr, bool should_read) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(shared_ptr)),

@@ -73,7 +73,9 @@ std::vector<const ir::Node*> anchors_of(const ir::Graph& piece) {
 }
 
 void decline_prologue(const ir::Graph& piece, ir::ValueId operand) {
-  decline_unless(piece[operand].is_argument(), piece.label(operand), " would have to be computed on the way in");
+  const auto makes_operand = [&](const ir::Node& node) { return node.outputs[0] == operand; };
+  decline_unless(std::ranges::none_of(piece.nodes, makes_operand), piece.label(operand),
+                 " would have to be computed on the way in");
 }
 
 Epilogue::Epilogue(const ir::Graph& piece, ResultIndices indices)
@@ -129,6 +131,14 @@ double Epilogue::fetched_byte_size() const {
   double bytes = 0;
   for (const Instruction& instruction : loop_.body) {
     if (is_full_operand(instruction)) bytes += bit_size(instruction.element_type) / 8.0;
+  }
+  return bytes;
+}
+
+double Epilogue::stored_byte_size() const {
+  double bytes = 0;
+  for (const Instruction& instruction : loop_.body) {
+    if (instruction.opcode == STORE) bytes += bit_size(instruction.element_type) / 8.0;
   }
   return bytes;
 }
@@ -211,14 +221,14 @@ void Epilogue::emit_finish(Source& source, int width) const {
   };
   Source body;
   Source stores;
-  source.open("void finish(Position at, const Operands& operands, const Sums& sums) const");
+  source.open("void finish(Position at, const Operands& operands, const Sums& sums, bool should_store = true) const");
   const auto write = [&](int idx, const std::string& value) {
     const Instruction& store = loop_.body[idx];
     const std::string name = value_name(idx);
     const std::string place = concat(member_name(store), ", ", offset(store, "at.col_idx"));
-    if (width == 1) return concat("store(", place, ", ", value, ");");
+    if (width == 1) return concat("if (should_store) store(", place, ", ", value, ");");
     source.line(type_name(store.type), ' ', name, "[kWidth];");
-    stores.line("store_vector(", place, ", pack<", type_name(store.element_type), ">(", name, "));");
+    stores.line("if (should_store) store_vector(", place, ", pack<", type_name(store.element_type), ">(", name, "));");
     return concat(name, "[i] = ", value, ';');
   };
   emit_body(body, loop_, {read, write});

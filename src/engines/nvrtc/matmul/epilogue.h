@@ -31,7 +31,7 @@ using Declared = std::pair<std::string, Parameter>;
 ///
 ///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
 ///     Operands fetch(Position) const;
-///     void finish(Position, const Operands&, const Accumulator (&sums)[kProductCount][kWidth]) const;
+///     void finish(Position, const Operands&, const Sums&, bool should_store = true) const;
 class Epilogue {
  public:
   /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims.
@@ -41,6 +41,7 @@ class Epilogue {
   int width(int limit) const;
   /// Bytes read for each element of the result from the operands that are as large as it.
   double fetched_byte_size() const;
+  double stored_byte_size() const;
   /// About how many machine instructions each element of the result takes.
   double instruction_count() const;
 

@@ -120,7 +120,7 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
 
   Source source = begin_source(piece);
   if (!environment("GUARDED").empty()) source.line("#define GUARDED");
-  epilogue.emit_struct(source, epilogue.width(static_cast<int>(std::min<int64_t>(8, tiling.chunk_col_size() / 4))));
+  epilogue.emit_struct(source, epilogue.width(tiling.widest_vector()));
   emit_constants(source, {{"kDepthSize", shape.depth_size},
                           {"kGroupRowSize", tiling.group_row_size},
                           {"kTileColSize", tiling.col_size},
@@ -129,6 +129,7 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
                           {"kClusterRowCount", tiling.cluster_row_count},
                           {"kClusterColCount", tiling.cluster_col_count},
                           {"kClusterCount", cluster_count},
+                          {"kSplitCount", tiling.split_count},
                           {"kStageCount", tiling.stage_count},
                           {"kAheadCount", tiling.ahead_count},
                           {"kUnrollCount", tiling.unroll_count},
@@ -164,7 +165,8 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
       epilogue.emit_kernel(source, "hopper_matmul", concat(thread_count, ", ", tiling.blocks_per_core), parameters,
                            concat("multiply_tiles(&a_map, {", join(b_maps, ", "), "}, epilogue);"));
   entry.grid[0] = cluster_count * tiling.cluster_size();
-  entry.cluster[0] = tiling.cluster_size();
+  entry.grid[1] = tiling.split_count;
+  entry.cluster = {tiling.cluster_size(), tiling.split_count, 1};
   entry.block[0] = thread_count;
   entry.shared_memory_byte_size = tiling.shared_memory_byte_size(shape);
   return {source.text(), {entry}};

@@ -25,6 +25,8 @@ struct HopperTiling {
   int64_t unroll_count = 1;
   int64_t prefetch_mode = 1;
   int64_t prefetch_step_count = 0;
+  int64_t split_count = 1;
+  int64_t round_count = 1;
 
   static HopperTiling from_knobs(const plan::Knobs& knobs);
   plan::Knobs knobs() const;
@@ -34,12 +36,15 @@ struct HopperTiling {
   int64_t cluster_size() const { return cluster_row_count * cluster_col_count; }
   /// Columns that pass through shared memory together on their way to the epilogue.
   int64_t chunk_col_size() const;
+  int64_t chunk_count() const { return group_row_size / 32 * ceil_div(col_size, chunk_col_size()); }
+  int widest_vector() const { return chunk_col_size() < 32 ? 4 : 8; }
   int64_t patch_count(const MatmulShape& shape) const;
   int64_t cluster_count(const MatmulShape& shape, const Device& device) const;
+  int64_t sum_count(const MatmulShape& shape) const;
   int64_t stage_byte_size(const MatmulShape& shape) const;
   int64_t shared_memory_byte_size(const MatmulShape& shape) const;
   /// Whether the producer's warpgroup must give its registers to the others.
-  bool moves_registers(const MatmulShape& shape) const;
+  bool moves_registers(const MatmulShape& shape) const { return group_count == 2 && sum_count(shape) > 64; }
 };
 
 /// The few tilings that are estimated to be the fastest.

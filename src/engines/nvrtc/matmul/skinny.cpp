@@ -54,7 +54,7 @@ SkinnyTiling fit_skinny(const MatmulShape& shape, int64_t col_size, const Device
   SkinnyTiling tiling{.col_size = col_size, .warp_count = 4};
   const int64_t load_count = col_size / 8 * std::ssize(shape.b);
   const int64_t a_load_count = ceil_div(shape.row_size(), 8) * weights_per_access(shape) / 8;
-  tiling.stage_count = load_count + a_load_count <= 4 ? 4 : 2;
+  tiling.stage_count = load_count + a_load_count <= 6 && weights_per_access(shape) == 8 ? 4 : 2;
   const int64_t warp_depth_size = 4 * weights_per_access(shape) * tiling.stage_count;
   const int64_t warp_byte_size = 512 * load_count * tiling.stage_count;
   constexpr int64_t kWantedByteSize = 56 << 10;  // in flight on each multiprocessor
@@ -75,7 +75,10 @@ double skinny_time(const ir::Graph& piece, const MatmulShape& shape, const Skinn
   const double core_rate = 2 * device.bytes_per_time / device.core_count;
   const int64_t wave_count = ceil_div(skinny_block_count(shape, tiling), device.core_count);
   const double core_time = static_cast<double>(wave_count * block_byte_size) / core_rate;
-  return device.launch_time + std::max(plan::byte_count(piece) / device.bytes_per_time, core_time) + 0.05 * core_time;
+  const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
+  // The memory is not kept busy by the last blocks, so larger ones make a longer tail.
+  const double tail_time = 0.2 * core_time / static_cast<double>(wave_count);
+  return device.launch_time + std::max(0.93 * memory_time + tail_time, core_time);
 }
 
 std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Target& target) {
