@@ -89,6 +89,9 @@ class BoundGraph {
 class Graph {
  public:
   Graph();
+  /// A copy shares the tensors and the plans, with their selection, until it is built or loaded anew.
+  Graph(const Graph& other);
+  Graph& operator=(const Graph& other);
   /// Leaves `other` empty.
   Graph(Graph&& other) noexcept;
   Graph& operator=(Graph&& other) noexcept;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "graph/status.h"
@@ -25,6 +26,10 @@ class Handle {
   /// The thread's current GPU, and whichever stream the caller's cuDNN handle has at the time of each call. Null
   /// gives the default handle.
   Handle(cudnnContext* cudnn_handle);
+  /// The same, for a caller's class that converts to cudnnHandle_t.
+  template <class Owner, class = std::enable_if_t<std::is_class_v<std::decay_t<Owner>> &&
+                                                  std::is_convertible_v<Owner, cudnnContext*>>>
+  Handle(Owner&& owner) : Handle(static_cast<cudnnContext*>(owner)) {}
 
   /// Buffers are host memory, and a call returns when its work is done.
   static Handle cpu() { return {kCpu, nullptr}; }

@@ -19,7 +19,13 @@ Graph& assign(Graph* graph, Member& member, T&& value) {
 
 Graph::Graph() : state_(std::make_unique<api::GraphState>()) {}
 Graph::Graph(Graph&& other) noexcept : Graph() { state_.swap(other.state_); }
+Graph::Graph(const Graph& other) : state_(std::make_unique<api::GraphState>(*other.state_)) {}
 Graph::~Graph() = default;
+
+Graph& Graph::operator=(const Graph& other) {
+  if (this != &other) *state_ = *other.state_;
+  return *this;
+}
 
 Graph& Graph::operator=(Graph&& other) noexcept {
   Graph taken(std::move(other));

@@ -111,7 +111,10 @@ Status Graph::create_execution_plans(const std::vector<HeurMode>& modes) {
     api::Plans& plans = state_->plans_or_fail(HEURISTIC_QUERY_FAILED);
     require(!modes.empty(), HEURISTIC_QUERY_FAILED, "no heuristic mode was given");
     Status status;
-    for (const HeurMode mode : modes) status = guarded(HEURISTIC_QUERY_FAILED, [&] { plans.add(mode); });
+    for (const HeurMode mode : modes) {
+      status = guarded(HEURISTIC_QUERY_FAILED, [&] { plans.add(mode); });
+      if (status != HEURISTIC_QUERY_FAILED) rethrow(status);
+    }
     if (plans.count() == 0) rethrow(status);
   });
 }

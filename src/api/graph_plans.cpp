@@ -20,12 +20,6 @@ Graph& filter_plans(Graph* graph, const api::NoteFilter& filter) {
 
 Status no_selected_plan() { return {INVALID_VALUE, "no plan has been built: call build_plans first"}; }
 
-void check_engine(const api::GraphState& state, int64_t engine) {
-  state.plans_or_fail(INVALID_VALUE);
-  require(engine >= 0 && engine < runtime::Compilation::engine_count(), INVALID_VALUE, "there is no engine ", engine,
-          ": the graph has ", runtime::Compilation::engine_count());
-}
-
 }  // namespace
 
 int64_t Graph::get_execution_plan_count() const { return state_->plans ? state_->plans->count() : 0; }
@@ -101,24 +95,22 @@ Status Graph::get_engine_count(int64_t& count) const {
 
 Status Graph::get_knobs_for_engine(int64_t engine, std::vector<Knob>& knobs) const {
   return guarded(INVALID_VALUE, [&] {
-    check_engine(*state_, engine);
+    int64_t count = 0;
+    api::rethrow(get_engine_count(count));
+    require(engine >= 0 && engine < count, INVALID_VALUE, "there is no engine ", engine, "; the graph has ", count);
     knobs = {Knob(KnobType::KERNEL_CFG, runtime::Compilation::kernel_config_count() - 1, 0, 1)};
   });
 }
 
 Status Graph::create_execution_plan(int64_t engine, const KnobChoices& knobs) {
   return guarded(GRAPH_EXECUTION_PLAN_CREATION_FAILED, [&] {
-    check_engine(*state_, engine);
     int64_t kernel_config = 0;
     for (const auto& [type, choice] : knobs) {
       require(type == KnobType::KERNEL_CFG, INVALID_VALUE, "engine ", engine, " has no knob ", type,
               ", only KERNEL_CFG");
       kernel_config = choice;
     }
-    const int64_t count = runtime::Compilation::kernel_config_count();
-    require(kernel_config >= 0 && kernel_config < count, INVALID_VALUE, "KERNEL_CFG is ", kernel_config,
-            "; it must be from 0 to ", count - 1);
-    state_->plans->add(engine, kernel_config);
+    state_->plans_or_fail(INVALID_VALUE).add(engine, kernel_config);
   });
 }
 

@@ -6,6 +6,10 @@ namespace {
 
 const std::vector<float> kSquares = {1, 4, 9, 16};
 
+struct HandleOwner {
+  operator cudnnHandle_t() const { return handle(); }
+};
+
 struct Square {
   TestGraph graph;
   T x = graph.input({1, 4});
@@ -77,7 +81,7 @@ void check_execution() {
   EXPECT(graph.get_variant_pack_uids_sorted() == Dims{1, 2});
   EXPECT(s.gives(graph.warmup(handle()), {0, 0, 0, 0}));
   EXPECT(s.gives(graph.execute(handle(), s.by_uid, s.workspace)));
-  EXPECT(s.gives(graph.execute(handle(), s.by_tensor, s.workspace)));
+  EXPECT(s.gives(graph.execute(HandleOwner(), s.by_tensor, s.workspace)));
   EXPECT(s.gives(graph.execute(handle(), s.sorted.data(), 2, s.workspace)));
   EXPECT(s.gives(graph.execute_plan_at_index(handle(), s.by_uid, s.workspace, 0)));
   EXPECT(s.gives(graph.execute_plan_at_index(handle(), s.by_tensor, s.workspace, 0)));
