@@ -1,10 +1,12 @@
 // Running a built graph.
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <tuple>
 #include <utility>
 
 #include "array.h"
+#include "graph/causal_conv1d.h"
 #include "pack.h"
 
 namespace opgraph::python {
@@ -146,12 +148,38 @@ std::vector<std::pair<uintptr_t, int64_t>> check_host_buffers(const Graph& graph
   return spans;
 }
 
+template <size_t kCount>
+std::array<void*, kCount> from_addresses(const std::array<uintptr_t, kCount>& addresses) {
+  std::array<void*, kCount> pointers{};
+  std::transform(addresses.begin(), addresses.end(), pointers.begin(), from_address<>);
+  return pointers;
+}
+
+void conv1d_forward(const CausalConv1d& conv, const Handle& handle, const std::array<uintptr_t, 4>& addresses) {
+  check_without_gil([&] {
+    const auto [x, w, bias, y] = from_addresses(addresses);
+    return conv.forward(handle, x, w, bias, y);
+  });
+}
+
+void conv1d_backward(const CausalConv1d& conv, const Handle& handle, const std::array<uintptr_t, 7>& addresses,
+                     DataType gradient_type) {
+  check_without_gil([&] {
+    const auto [x, w, bias, dy, dx, dw, dbias] = from_addresses(addresses);
+    return conv.backward(handle, x, w, bias, dy, dx, dw, dbias, gradient_type);
+  });
+}
+
 }  // namespace
 
 void bind_execution(py::module_& module, GraphClass& graph) {
   py::class_<Bound>(module, "bound_graph", "A graph with checked buffers, from `pygraph.bind`. Call it to execute.")
       .def(py::init<std::shared_ptr<Graph>, std::shared_ptr<Handle>, const py::dict&, const py::object&>())
       .def("__call__", &Bound::operator());
+  py::class_<CausalConv1d>(module, "CausalConv1d")
+      .def(py::init<int64_t, int64_t, int64_t, int64_t, DataType, PointwiseMode>())
+      .def("forward", &conv1d_forward)
+      .def("backward", &conv1d_backward);
   bind_buffer(module);
   module.def("describe_array", &describe_array);
   module.def("_get_data_ptr", [](const py::object& object) {

@@ -30,16 +30,17 @@ def _literal_type(value: float) -> data_type:
 class pygraph(Operations, Executing):
     """A graph of tensors and operations: declare it, then `run` it, or `build` and `execute` it.
 
-    The three types are those of the tensors and nodes that are given none. With no `handle` the graph is for the
-    current GPU if there is one, else for the CPU. With `device_property` it is built for that device, present or not.
+    The three types are those of the tensors and nodes that are given none; each is a `data_type` or a dtype. With no
+    `handle` the graph is for the current GPU if there is one, else for the CPU. With `device_property` it is built for
+    that device, present or not.
     """
 
     def __init__(
         self,
         name: str = "test_graph",
-        io_data_type: data_type = NOT_SET,
-        intermediate_data_type: data_type = NOT_SET,
-        compute_data_type: data_type = NOT_SET,
+        io_data_type: Any = NOT_SET,
+        intermediate_data_type: Any = NOT_SET,
+        compute_data_type: Any = NOT_SET,
         handle: int | None = None,
         sm_count: int | None = None,
         sm_version: int | None = None,

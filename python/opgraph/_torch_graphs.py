@@ -19,7 +19,9 @@ Declare: TypeAlias = Callable[..., Sequence[tensor | None]]
 _CACHE_LIMIT = 256
 
 
-def _build(declare: Declare, options: Sequence[Hashable], inputs: Mapping[str, Any], outputs: Mapping[str, Any], device: str) -> pygraph:
+def _build(
+    declare: Declare, options: Sequence[Hashable], inputs: Mapping[str, Any], outputs: Mapping[str, Any], device: str
+) -> pygraph:
     has_doubles = any(x.dtype == torch.float64 for x in inputs.values())
     precise = data_type.DOUBLE if has_doubles else data_type.FLOAT
     graph = pygraph(intermediate_data_type=precise, compute_data_type=precise, handle=shared_handle(device))
@@ -31,7 +33,9 @@ def _build(declare: Declare, options: Sequence[Hashable], inputs: Mapping[str, A
     return graph
 
 
-def run_cached(cache: Cache, declare: Declare, options: Sequence[Hashable], inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+def run_cached(
+    cache: Cache, declare: Declare, options: Sequence[Hashable], inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> None:
     """Fill `outputs` from `inputs` on the current stream. Entries that are None are left out."""
     inputs = {name: x for name, x in inputs.items() if x is not None}
     outputs = {name: x for name, x in outputs.items() if x is not None}

@@ -1,6 +1,7 @@
 """The gradients of causal attention with dropout. The same seed and offset give back the forward pass's mask."""
 
 import torch
+
 from attention_dropout import DIMS, OFFSET, SEED, declare, forward, reference
 from common import check, randn
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from common import DEVICE, check, randn
 
 import opgraph
+from common import DEVICE, check, randn
 
 DIMS = BATCH, HEADS, TOKENS, HEAD_SIZE = 2, 4, 128, 64
 PROBABILITY = 0.25

@@ -1,9 +1,9 @@
 """A matrix product with a bias and an activation after it, built step by step and run on the caller's buffers."""
 
 import torch
-from common import DEVICE, check, randn
 
 import opgraph
+from common import DEVICE, check, randn
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
 """bfloat16 activations times int8 weights, with a scale for each column: the weights are widened inside the graph."""
 
 import torch
-from common import DEVICE, check, randn
 
 import opgraph
+from common import DEVICE, check, randn
 
 
 def main() -> None:

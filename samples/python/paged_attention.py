@@ -1,9 +1,9 @@
 """One decoding step over a paged cache: each sequence's keys and values lie in pages scattered through a pool."""
 
 import torch
-from common import DEVICE, check, randn
 
 import opgraph
+from common import DEVICE, check, randn
 
 HEADS, KV_HEADS, HEAD_SIZE, PAGE_SIZE, PAGES_EACH = 8, 2, 64, 16, 8
 LENGTHS = [100, 17, 128]

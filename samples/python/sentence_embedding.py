@@ -45,7 +45,9 @@ def tokenize(folder: Path, sentences: Sequence[str]) -> tuple[NDArray[np.int32],
 class Encoder:
     """A BERT encoder with mean pooling, for one batch of tokens. Activations are [batch, tokens, width]."""
 
-    def __init__(self, folder: Path, ids: NDArray[np.int32], lengths: NDArray[np.int32], handle: int, dtype: Any) -> None:
+    def __init__(
+        self, folder: Path, ids: NDArray[np.int32], lengths: NDArray[np.int32], handle: int, dtype: Any
+    ) -> None:
         self.config = json.loads((folder / "config.json").read_text())
         self.weights = {name: array.astype(dtype) for name, array in load_file(folder / "model.safetensors").items()}
         self.batch_size, self.token_size = ids.shape
@@ -94,8 +96,21 @@ class Encoder:
     def attend(self, x: opgraph.tensor, name: str) -> opgraph.tensor:
         graph, width, head_count = self.graph, self.config["hidden_size"], self.config["num_attention_heads"]
         head_size, swap = width // head_count, [0, 2, 1, 3]
-        q, k, v = (graph.transpose(self.view(self.dense(x, f"{name}.{part}"), head_count, head_size), swap) for part in ("query", "key", "value"))
-        o, _ = graph.sdpa(q, k, v, attn_scale=head_size**-0.5, use_padding_mask=True, seq_len_q=self.lengths, seq_len_kv=self.lengths, generate_stats=False, name=name)
+        q, k, v = (
+            graph.transpose(self.view(self.dense(x, f"{name}.{part}"), head_count, head_size), swap)
+            for part in ("query", "key", "value")
+        )
+        o, _ = graph.sdpa(
+            q,
+            k,
+            v,
+            attn_scale=head_size**-0.5,
+            use_padding_mask=True,
+            seq_len_q=self.lengths,
+            seq_len_kv=self.lengths,
+            generate_stats=False,
+            name=name,
+        )
         return self.view(graph.transpose(o, swap), width)
 
     def layer(self, x: opgraph.tensor, name: str) -> opgraph.tensor:

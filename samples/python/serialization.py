@@ -3,9 +3,9 @@
 from enum import IntEnum
 
 import torch
-from common import DEVICE, check, randn
 
 import opgraph
+from common import DEVICE, check, randn
 
 
 class Uid(IntEnum):

@@ -220,7 +220,7 @@ def test_enum(name, text):
 
 
 def test_versions():
-    assert tuple(map(int, opgraph.__version__.split("."))) >= (1, 25, 0)
+    assert [int(part) for part in opgraph.__version__.split(".")] >= [1, 25, 0]
     major, minor, patch = map(int, opgraph.backend_version_string().split("."))
     assert opgraph.backend_version() == major * 10000 + minor * 100 + patch >= 92301
     assert "opgraph" in opgraph.versions()

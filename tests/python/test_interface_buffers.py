@@ -8,9 +8,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from helpers import FLOAT
 
 import opgraph
+from helpers import FLOAT
 
 X = np.array([[-1, 2, -3], [4, -6, 8]], np.float32)
 Y = np.maximum(X, 0)

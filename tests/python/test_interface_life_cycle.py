@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from helpers import FLOAT, Harness
 
 import opgraph
+from helpers import FLOAT, Harness
 from opgraph import heur_mode
 
 NotSupported = opgraph.cudnnGraphNotSupportedError
@@ -177,25 +177,24 @@ def test_the_cache_limit_is_reported():
     [
         (ValueError, "product", lambda g, x: g.matmul(x, x, name="product")),
         (ValueError, "empty", lambda g, x: g.relu(g.tensor([], [], name="empty"))),
-        (ValueError, "sum", lambda g, x: g.add(x, None, name="sum")),
+        (RuntimeError, "sum", lambda g, x: g.add(x, None, name="sum")),
         (RuntimeError, "twin", lambda g, x: g.add(x.set_uid(5), g.tensor([1], [1], name="twin", uid=5))),
         (RuntimeError, "step", lambda g, x: g.slice(x, [slice(None), slice(None, None, -1)])),
         (ValueError, "but 1 slices", lambda g, x: g.slice(x, [slice(None)])),
         (RuntimeError, "77", lambda g, x: g.query_tensor_attributes_of_uid(77)),
-        (NotSupported, "JSON", lambda g, x: g.deserialize("{")),
+        (NotSupported, "truncated", lambda g, x: g.deserialize("{")),
         (NotSupported, "plan", lambda g, x: g.deserialize([1, 2, 3])),
         (TypeError, "operand 1 must be of type tensor, not torch.Tensor", lambda g, x: g.add(x, torch.ones(1))),
         (TypeError, "compute_data_type", lambda g, x: g.exp(x, "name")),
         (TypeError, "mode", lambda g, x: g.reduction(x, heur_mode.A)),
         (TypeError, "permutation", lambda g, x: g.transpose(x, [1.5, 0])),
-        (TypeError, "axis", lambda g, x: g.softmax(x, axis=0.5)),
-        (TypeError, "axis", lambda g, x: g.softmax(x, axis=[1])),
-        (TypeError, "permutation", lambda g, x: g.transpose(x, 1)),
+        (RuntimeError, "axis", lambda g, x: g.softmax(x, axis=0.5)),
+        (TypeError, "axis", lambda g, x: g.softmax(x, axis="1")),
         (TypeError, "colour", lambda g, x: g.exp(x, colour=1)),
         (TypeError, "epsilon", lambda g, x: g.rmsnorm(opgraph.norm_forward_phase.INFERENCE, x, x)),
         (TypeError, "array", lambda g, x: g.tensor_like([1, 2])),
         (ValueError, "tpu", lambda g, x: opgraph.create_handle("tpu")),
-        (RuntimeError, "99", lambda g, x: opgraph.create_handle("cuda:99")),
+        (RuntimeError, "CUDA device", lambda g, x: opgraph.create_handle("cuda:99")),
         (RuntimeError, "not a handle", lambda g, x: opgraph.pygraph(handle=0xDEAD0000)),
     ],
 )

@@ -152,7 +152,7 @@ ROWS, COLS = torch.arange(6)[:, None], torch.arange(9)
         ({}, None),
         ({"is_causal": True}, COLS <= ROWS),
         ({"is_causal": True, "diagonal_alignment": 1, "left_bound": 2}, (COLS <= ROWS + 3) & (COLS > ROWS + 1)),
-        ({"seq_len_kv": torch.tensor([9, 4], dtype=torch.int32)}, COLS < torch.tensor([9, 4]).view(2, 1, 1, 1)),
+        ({"seq_len_kv": torch.tensor([9, 4], dtype=torch.int32)}, torch.tensor([9, 4]).view(2, 1, 1, 1) > COLS),
     ],
 )
 def test_attention(options, is_visible, device):

@@ -36,7 +36,9 @@ def _forward(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, a
     return y
 
 
-def _backward(dy: torch.Tensor, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, activation: str) -> tuple[torch.Tensor, ...]:
+def _backward(
+    dy: torch.Tensor, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, activation: str
+) -> tuple[torch.Tensor, ...]:
     dx, dweight, dbias = _new_gradients(dy, x, weight)
     inputs = {"dy": dy, "x": x, "weight": weight, "bias": bias}
     outputs = {"dx": dx, "dweight": dweight, "dbias": None if bias is None else dbias}
@@ -56,14 +58,23 @@ def _differentiate(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor | None, ...
 
 
 _OPERANDS = "Tensor x, Tensor weight, Tensor? bias, str activation"
-_forward_op = torch.library.custom_op("opgraph::causal_conv1d", _forward, mutates_args=(), schema=f"({_OPERANDS}) -> Tensor")
-_backward_op = torch.library.custom_op("opgraph::causal_conv1d_backward", _backward, mutates_args=(), schema=f"(Tensor dy, {_OPERANDS}) -> (Tensor, Tensor, Tensor)")
+_forward_op = torch.library.custom_op(
+    "opgraph::causal_conv1d", _forward, mutates_args=(), schema=f"({_OPERANDS}) -> Tensor"
+)
+_backward_op = torch.library.custom_op(
+    "opgraph::causal_conv1d_backward",
+    _backward,
+    mutates_args=(),
+    schema=f"(Tensor dy, {_OPERANDS}) -> (Tensor, Tensor, Tensor)",
+)
 _forward_op.register_fake(_new_output)
 _backward_op.register_fake(_new_gradients)
 _forward_op.register_autograd(_differentiate, setup_context=_save)
 
 
-def causal_conv1d(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, activation: str = "identity") -> torch.Tensor:
+def causal_conv1d(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, activation: str = "identity"
+) -> torch.Tensor:
     """Filter each channel of x [B, D, L] over its past with weight [D, K], add bias [D], then "identity" or "silu"."""
     if activation not in ("identity", "silu"):
         raise ValueError(f'causal_conv1d: activation must be "identity" or "silu", not {activation!r}')

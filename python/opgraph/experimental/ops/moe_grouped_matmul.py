@@ -16,14 +16,18 @@ _weight_gradient_cache: Cache = {}
 
 def _declare_product(graph: pygraph, t: dict[str, tensor], mode: str, top_k: int) -> list[tensor]:
     member = moe_grouped_matmul_mode[mode.upper()]
-    return [graph.moe_grouped_matmul(t["token"], t["weight"], t["offset"], t.get("index"), t.get("ks"), member, top_k=top_k)]
+    return [
+        graph.moe_grouped_matmul(t["token"], t["weight"], t["offset"], t.get("index"), t.get("ks"), member, top_k=top_k)
+    ]
 
 
 def _declare_weight_gradient(graph: pygraph, t: dict[str, tensor]) -> list[tensor]:
     return [graph.moe_grouped_matmul_bwd(t["doutput"], t["token"], t["offset"])]
 
 
-def _new_output(token: torch.Tensor, weight: torch.Tensor, offset: torch.Tensor, index: Any, ks: Any, mode: str, top_k: int) -> torch.Tensor:
+def _new_output(
+    token: torch.Tensor, weight: torch.Tensor, offset: torch.Tensor, index: Any, ks: Any, mode: str, top_k: int
+) -> torch.Tensor:
     return token.new_empty(1, index.shape[1] if mode == "gather" else token.shape[1], weight.shape[2])
 
 
@@ -31,7 +35,9 @@ def _new_weight_gradient(doutput: torch.Tensor, token: torch.Tensor, offset: tor
     return token.new_empty(offset.shape[0], token.shape[2], doutput.shape[2])
 
 
-def _product(token: torch.Tensor, weight: torch.Tensor, offset: torch.Tensor, index: Any, ks: Any, mode: str, top_k: int) -> torch.Tensor:
+def _product(
+    token: torch.Tensor, weight: torch.Tensor, offset: torch.Tensor, index: Any, ks: Any, mode: str, top_k: int
+) -> torch.Tensor:
     output = _new_output(token, weight, offset, index, ks, mode, top_k)
     inputs = {"token": token, "weight": weight, "offset": offset, "index": index, "ks": ks}
     run_cached(_moe_cache, _declare_product, [mode, top_k], inputs, {"output": output})
@@ -64,14 +70,32 @@ def _differentiate(ctx: Any, doutput: torch.Tensor) -> tuple[torch.Tensor | None
     return dtoken, dweight, None, None, None, None, None
 
 
-_product_op = torch.library.custom_op("opgraph::moe_grouped_matmul", _product, mutates_args=(), schema="(Tensor token, Tensor weight, Tensor offset, Tensor? index, Tensor? ks, str mode, int top_k) -> Tensor")
-_weight_gradient_op = torch.library.custom_op("opgraph::moe_grouped_matmul_bwd", _weight_gradient, mutates_args=(), schema="(Tensor doutput, Tensor token, Tensor offset) -> Tensor")
+_product_op = torch.library.custom_op(
+    "opgraph::moe_grouped_matmul",
+    _product,
+    mutates_args=(),
+    schema="(Tensor token, Tensor weight, Tensor offset, Tensor? index, Tensor? ks, str mode, int top_k) -> Tensor",
+)
+_weight_gradient_op = torch.library.custom_op(
+    "opgraph::moe_grouped_matmul_bwd",
+    _weight_gradient,
+    mutates_args=(),
+    schema="(Tensor doutput, Tensor token, Tensor offset) -> Tensor",
+)
 _product_op.register_fake(_new_output)
 _weight_gradient_op.register_fake(_new_weight_gradient)
 _product_op.register_autograd(_differentiate, setup_context=_save)
 
 
-def moe_grouped_matmul(token: torch.Tensor, weight: torch.Tensor, first_token_offset: torch.Tensor, token_index: torch.Tensor | None = None, token_ks: torch.Tensor | None = None, mode: str = "none", top_k: int = 1) -> torch.Tensor:
+def moe_grouped_matmul(
+    token: torch.Tensor,
+    weight: torch.Tensor,
+    first_token_offset: torch.Tensor,
+    token_index: torch.Tensor | None = None,
+    token_ks: torch.Tensor | None = None,
+    mode: str = "none",
+    top_k: int = 1,
+) -> torch.Tensor:
     """[1, M, N]: each group of the rows of token [1, T, K] times its expert's matrix in weight [E, K, N].
 
     Group g begins at row `first_token_offset[g]`. Mode "gather" reads the rows through `token_index`, and "scatter"
@@ -85,7 +109,14 @@ def moe_grouped_matmul(token: torch.Tensor, weight: torch.Tensor, first_token_of
         raise ValueError('moe_grouped_matmul: token_ks is required in mode "scatter"')
     if token.dim() != 3 or weight.dim() != 3:
         raise ValueError(f"moe_grouped_matmul: token {list(token.shape)} and weight {list(weight.shape)} need 3 dims")
-    check_devices("moe_grouped_matmul", token=token, weight=weight, first_token_offset=first_token_offset, token_index=token_index, token_ks=token_ks)
+    check_devices(
+        "moe_grouped_matmul",
+        token=token,
+        weight=weight,
+        first_token_offset=first_token_offset,
+        token_index=token_index,
+        token_ks=token_ks,
+    )
     index = None if token_index is None or mode == "none" else token_index.reshape(1, -1, 1)
     ks = None if token_ks is None or mode != "scatter" else token_ks.reshape(1, -1, 1)
     return _product_op(token, weight, first_token_offset.reshape(-1, 1, 1), index, ks, mode, top_k)

@@ -87,7 +87,16 @@ def _backward(do: torch.Tensor, o: torch.Tensor, stats: torch.Tensor, *operands:
     dq, dk, dv = _new_gradients(do, o, stats, *operands)
     if do.stride() != o.stride():
         do = torch.empty_like(o).copy_(do)
-    inputs = {"q": q, "k": k, "v": v, "o": o, "do": do, "stats": stats, "seq_len_q": seq_len_q, "seq_len_kv": seq_len_kv}
+    inputs = {
+        "q": q,
+        "k": k,
+        "v": v,
+        "o": o,
+        "do": do,
+        "stats": stats,
+        "seq_len_q": seq_len_q,
+        "seq_len_kv": seq_len_kv,
+    }
     inputs |= _offsets(q_offsets, q, q=q, o=o, do=do, dq=dq) | _offsets(kv_offsets, k, k=k, v=v, dk=dk, dv=dv)
     run_cached(_bprop_cache, _declare_backward, options, inputs, {"dq": dq, "dk": dk, "dv": dv})
     return dq, dk, dv
@@ -106,8 +115,15 @@ _OPERANDS = (
     "Tensor q, Tensor k, Tensor v, Tensor? seq_len_q, Tensor? seq_len_kv, Tensor? q_offsets, Tensor? kv_offsets, "
     "float scale, int alignment, int left_bound, int right_bound"
 )
-_forward_op = torch.library.custom_op("opgraph::sdpa", _forward, mutates_args=(), schema=f"({_OPERANDS}) -> (Tensor, Tensor)")
-_backward_op = torch.library.custom_op("opgraph::sdpa_backward", _backward, mutates_args=(), schema=f"(Tensor dout, Tensor o, Tensor stats, {_OPERANDS}) -> (Tensor, Tensor, Tensor)")
+_forward_op = torch.library.custom_op(
+    "opgraph::sdpa", _forward, mutates_args=(), schema=f"({_OPERANDS}) -> (Tensor, Tensor)"
+)
+_backward_op = torch.library.custom_op(
+    "opgraph::sdpa_backward",
+    _backward,
+    mutates_args=(),
+    schema=f"(Tensor dout, Tensor o, Tensor stats, {_OPERANDS}) -> (Tensor, Tensor, Tensor)",
+)
 _forward_op.register_fake(_new_outputs)
 _backward_op.register_fake(_new_gradients)
 _forward_op.register_autograd(_differentiate, setup_context=_save)
@@ -121,7 +137,24 @@ def _lengths(given: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
     return x.new_full([x.shape[0]], x.shape[2], dtype=torch.int32) if given is None else given
 
 
-def scaled_dot_product_attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attn_mask: torch.Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False, *, diagonal_alignment: int = 0, left_bound: int = -1, right_bound: int = -1, seq_len_q: torch.Tensor | None = None, seq_len_kv: torch.Tensor | None = None, cumulative_seq_len_q: torch.Tensor | None = None, cumulative_seq_len_kv: torch.Tensor | None = None) -> torch.Tensor:
+def scaled_dot_product_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    diagonal_alignment: int = 0,
+    left_bound: int = -1,
+    right_bound: int = -1,
+    seq_len_q: torch.Tensor | None = None,
+    seq_len_kv: torch.Tensor | None = None,
+    cumulative_seq_len_q: torch.Tensor | None = None,
+    cumulative_seq_len_kv: torch.Tensor | None = None,
+) -> torch.Tensor:
     """PyTorch's function of this name, on [B, H, S, D], with bands, lengths and packed sequences.
 
     The alignment is 0 for top-left and 1 for bottom-right, and a bound of -1 is none. `cumulative_seq_len_q` and
@@ -134,7 +167,9 @@ def scaled_dot_product_attention(query: torch.Tensor, key: torch.Tensor, value: 
     if any(x.dim() != 4 for x in (query, key, value)):
         raise ValueError(f"query, key and value need 4 dims, but are {[list(x.shape) for x in (query, key, value)]}")
     if not enable_gqa and not query.shape[1] == key.shape[1] == value.shape[1]:
-        raise ValueError(f"query has {query.shape[1]} heads, key {key.shape[1]}, value {value.shape[1]}: set enable_gqa")
+        raise ValueError(
+            f"query has {query.shape[1]} heads, key {key.shape[1]}, value {value.shape[1]}: set enable_gqa"
+        )
     check_devices("scaled_dot_product_attention", query=query, key=key, value=value)
     if seq_len_q is not None or seq_len_kv is not None:
         seq_len_q, seq_len_kv = _lengths(seq_len_q, query), _lengths(seq_len_kv, key)
