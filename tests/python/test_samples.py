@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -55,3 +56,14 @@ def test_sentence_embeddings_match_transformers_in_half_precision(minilm):
     sample, folder, expected = minilm
     embeddings = sample.embed(SENTENCES, folder, "cuda")
     assert ((embeddings * expected).sum(1) / np.linalg.norm(embeddings, axis=1)).min() >= 0.999
+
+
+def test_the_examples_in_the_manual():
+    manual = Path(__file__).parents[2] / "docs" / "python.md"
+    if not manual.exists():
+        pytest.skip("the docs are not here")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL):
+        exec(example, names)
+    assert (names["y"] == 64).all()
+    torch.testing.assert_close(names["c"], names["a"] @ names["b"])
