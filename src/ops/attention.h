@@ -11,7 +11,8 @@
 //       where d is Lkv - Lq if "is_bottom_right" and else 0
 //   P = the softmax of s over the visible keys, with SINK[h] as one more logit
 //   Z = DROPOUT_MASK * DROPOUT_SCALE, or keep / (1 - p) with p = "dropout_probability", or 1
-//   keep = random_uniform(SEED, OFFSET, the row-major position of [b, h, i, j]) >= float(p)
+//   keep = random_uniform(SEED, OFFSET, the row-major position of [b, h, i, j]) >= float(p), but see
+//       ops/attention_dropout.h
 //
 // A row with no visible key gives zeros, with STATS and MAX of minus infinity (the sink, if there is one). A row past
 // Lq or Lkv is written as zeros (STATS and MAX as minus infinity), unless its tensor is ragged: then it does not exist.

@@ -13,12 +13,12 @@ struct RandomBlock {
 
 /// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). The key is `seed`; the counter is `block_idx`, then `offset`.
 OPGRAPH_FUNCTION RandomBlock random_block(unsigned long long seed, unsigned long long offset,
-                                          unsigned long long block_idx) {
+                                          unsigned long long block_idx, int round_count = 10) {
   RandomBlock state = {static_cast<unsigned>(block_idx), static_cast<unsigned>(block_idx >> 32),
                        static_cast<unsigned>(offset), static_cast<unsigned>(offset >> 32)};
   auto key_low = static_cast<unsigned>(seed);
   auto key_high = static_cast<unsigned>(seed >> 32);
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < round_count; ++round) {
     const unsigned long long first = 0xD2511F53ULL * state.x;
     const unsigned long long second = 0xCD9E8D57ULL * state.z;
     state = {static_cast<unsigned>(second >> 32) ^ state.y ^ key_low, static_cast<unsigned>(second),

@@ -8,6 +8,7 @@
 #include "engines/cudnn/kernel.h"
 #include "engines/cudnn/pointwise.h"
 #include "ops/attention_band.h"
+#include "ops/attention_dropout.h"
 #include "plan/cost.h"
 
 namespace opgraph::cudnn {
@@ -125,6 +126,8 @@ std::vector<plan::Offer> propose_attention(const ir::Graph& piece, const plan::T
   decline_unless(!node.get<bool>("keeps_nan_rows") ||
                      !(node.has_input("BIAS") || node.has("left_bound") || node.has("right_bound")),
                  "a row with no visible key must give NaN here, and it gives zeros");
+  decline_unless(node.get<double>("dropout_probability") == 0 || ops::draws_as_cudnn(piece, node, target.device),
+                 "on this GPU its dropout mask is not known to be that of opgraph's kernels");
   if (node.subgraph) check_modifier(piece, node);
 
   const double time = attention_time(piece, node, sizes, target.device);

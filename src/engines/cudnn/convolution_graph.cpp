@@ -79,10 +79,13 @@ Tensor describe(OperationGraph& graph, const ir::Value& value, bool prefers_chan
 OperationGraph convolution_graph(const ir::Graph& piece) {
   const Convolution conv(piece);
   OperationGraph graph;
-  std::map<ir::ValueId, Tensor> tensors;
-  const auto tensor = [&](ir::ValueId id) -> const Tensor& {
-    if (!tensors.contains(id)) tensors.emplace(id, describe(graph, piece[id], conv.is_channels_last()));
-    return tensors.at(id);
+  // cuDNN loses track of an argument that is on two ports, so each use of one has a tensor of its own.
+  std::map<ir::ValueId, Tensor> intermediates;
+  const auto tensor = [&](ir::ValueId id) {
+    if (intermediates.contains(id)) return intermediates.at(id);
+    Tensor described = describe(graph, piece[id], conv.is_channels_last());
+    if (piece[id].is_virtual()) intermediates.emplace(id, described);
+    return described;
   };
 
   const Ports ports = ports_of(conv.node);

@@ -1,6 +1,7 @@
 #include "attention/attention_oracle.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -59,13 +60,26 @@ void AttentionOracle::for_each_query(const std::function<void(int64_t, int64_t, 
 }
 
 void AttentionOracle::draw_dropout() {
-  const auto probability = node_.get<float>("dropout_probability");
+  const auto probability = node_.get<double>("dropout_probability");
   if (probability == 0) return;
   Array& keep = query_output("RNG_DUMP", sizes_.kv_row_size);
   const int64_t seed = std::llround(scalar("SEED", 0));
   const int64_t offset = std::llround(scalar("OFFSET", 0));
-  for (int64_t position = 0; position < volume(keep.dims()); ++position) {
-    keep.row(0, 0, 0)[position] = formulas::random_uniform(seed, offset, position) >= probability ? 1 : 0;
+  const int64_t row_size = sizes_.q_row_size;
+  const int64_t col_size = sizes_.kv_row_size;
+  double* values = keep.row(0, 0, 0);
+  for (int64_t position = 0, size = volume(keep.dims()); position < size; ++position) {
+    if (!draws_as_cudnn) {
+      values[position] = formulas::random_uniform(seed, offset, position) >= static_cast<float>(probability) ? 1 : 0;
+      continue;
+    }
+    const int64_t i = position / col_size % row_size;
+    const int64_t j = position % col_size;
+    const uint64_t lane = position / col_size / row_size * 32 + j % 8 * 4 + i % 8 / 2;
+    const auto [x, y, z, w] =
+        formulas::random_block(seed, j / 16 * ceil_div(row_size, 16) + i / 16, (offset + lane) / 4, 7);
+    const unsigned bits = std::array{x, y, z, w}[i / 8 % 2 * 2 + j / 8 % 2] >> (i % 2 * 16) & 0xFFFF;
+    values[position] = bits <= (1 - probability) * 65535 ? 1 : 0;
   }
 }
 

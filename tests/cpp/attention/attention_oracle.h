@@ -36,6 +36,7 @@ class AttentionOracle {
 
   /// By port: the inputs, with ragged and paged ones spread out, and then the outputs too.
   std::map<std::string, Array> arrays;
+  bool draws_as_cudnn = false;
   Modifier modify = [](double score, int64_t /*h*/, int64_t /*i*/, int64_t /*j*/) { return score; };
   Modifier derivative = [](double /*score*/, int64_t /*h*/, int64_t /*i*/, int64_t /*j*/) { return 1; };
 

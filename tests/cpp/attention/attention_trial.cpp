@@ -12,6 +12,7 @@
 #include "attention/attention_oracle.h"
 #include "attention/trial.h"
 #include "core/text.h"
+#include "ops/attention_dropout.h"
 #include "ops/ops.h"
 
 namespace opgraph::trials {
@@ -242,6 +243,7 @@ class AttentionMaker {
 
   void add_dropout() {
     if (options_.has("dropout")) {
+      oracle_.draws_as_cudnn = ops::draws_as_cudnn(trial_.piece, node_, first_gpu().value_or(Device()));
       add_integers("SEED", INT64, {1, 1, 1, 1}, {options_.integer("seed", 123456789012)});
       add_integers("OFFSET", INT64, {1, 1, 1, 1}, {options_.integer("offset", 789)});
     }

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "engines/nvrtc/attention/modifier.h"
 #include "engines/nvrtc/attention/ports.h"
+#include "ops/attention_dropout.h"
 
 namespace opgraph::nvrtc::attention {
 namespace {
@@ -49,6 +50,7 @@ void write_constants(Source& source, const Problem& problem) {
   source.line("static constexpr int kLeftBound = ", bound("left_bound"), ", kRightBound = ", bound("right_bound"), ';');
   source.line("static constexpr bool kIsBottomRight = ", node.get<bool>("is_bottom_right"),
               ", kKeepsNanRows = ", node.get<bool>("keeps_nan_rows"), ';');
+  source.line("static constexpr bool kDrawsAsCudnn = ", ops::draws_as_cudnn(problem.piece, node, problem.device), ';');
   source.line("static constexpr double kDropoutProbability = ", node.get<double>("dropout_probability"), ';');
 }
 

@@ -13,6 +13,18 @@ inline Range tiles_of(Range range, int tile_size) {
   return {range.begin / tile_size, range.begin < range.end ? (range.end + tile_size - 1) / tile_size : 0};
 }
 
+/// The 16 random bits that cuDNN has for a score, as its dumps of the mask show. Each tile of 16 by 16 scores takes
+/// blocks of Philox 4x32-7, of which rows that differ by 2, 4 or 6 mostly get the same one.
+inline unsigned cudnn_draw(long long seed, unsigned long long offset, long long head_idx, int q_row_size,
+                           unsigned query_idx, unsigned key_idx) {
+  const unsigned long long tile_idx = key_idx / 16 * ((q_row_size + 15ULL) / 16) + query_idx / 16;
+  const unsigned long long block_idx = (offset + head_idx * 32 + key_idx % 8 * 4 + query_idx % 8 / 2) / 4;
+  const opgraph::formulas::RandomBlock block = opgraph::formulas::random_block(seed, tile_idx, block_idx, 7);
+  const unsigned upper = key_idx % 16 < 8 ? block.x : block.y;
+  const unsigned lower = key_idx % 16 < 8 ? block.z : block.w;
+  return (query_idx % 16 < 8 ? upper : lower) >> (query_idx % 2 * 16) & 0xFFFF;
+}
+
 /// One entry of the batch.
 template <class Problem>
 struct Sequence {
@@ -70,13 +82,16 @@ struct Sequence {
   }
 
   bool is_kept(Row query, int key_idx) const {
-    if constexpr (Problem::kDropoutProbability > 0) {
-      const long long head_idx = static_cast<long long>(batch_idx) * Problem::kQHeadSize + query.head_idx;
+    const long long head_idx = static_cast<long long>(batch_idx) * Problem::kQHeadSize + query.head_idx;
+    if constexpr (Problem::kDropoutProbability == 0) {
+      return true;
+    } else if constexpr (Problem::kDrawsAsCudnn) {
+      return cudnn_draw(problem.seed(), problem.offset(), head_idx, Problem::kQRowSize, query.idx, key_idx) <=
+             static_cast<unsigned>((1 - Problem::kDropoutProbability) * 65535);
+    } else {
       const long long position = (head_idx * Problem::kQRowSize + query.idx) * Problem::kKvRowSize + key_idx;
       return opgraph::formulas::random_uniform(problem.seed(), problem.offset(), position) >=
              static_cast<float>(Problem::kDropoutProbability);
-    } else {
-      return true;
     }
   }
 
