@@ -30,7 +30,7 @@ nvrtc::Program first_program(const ir::Graph& piece, const plan::Target& target)
 /// Tilings of one kind go through the same branches of the generator.
 std::string kind_of(const fusion::Loop& loop, const Tiling& tiling) {
   return concat(tiling.chunk_row_size > 1, tiling.has_edges(), tiling.step_count(loop) > 1, tiling.split_count > 1,
-                tiling.is_cluster, tiling.row_block_count < tiling.row_tile_count(loop));
+                tiling.is_cluster, tiling.stays_packed, tiling.row_block_count < tiling.row_tile_count(loop));
 }
 
 size_t kernel_count(const LoopCase& loop_case) {
@@ -57,7 +57,7 @@ TEST_CASE("Each kind of tiling is right on the host", "[loops]") {
     for (const auto& [tiling, time] : nvrtc::loops::candidates(loop, kHopper.device)) {
       if (!kinds.insert(kind_of(loop, tiling)).second) continue;
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
-      const auto kernel = emulate(nvrtc::loops::write_program(loop, tiling));
+      const auto kernel = emulate(nvrtc::loops::write_program(loop, tiling, kHopper.device));
       CHECK(Expectation(loop_case.piece(), loop_case.data).check(*kernel, DeviceKind::CPU) == "");
     }
   }
@@ -74,7 +74,8 @@ TEST_CASE("Loops are right on the GPU with each kind of tiling", "[loops][gpu]")
     for (const auto& [tiling, time] : nvrtc::loops::candidates(loop, target.device)) {
       if (!kinds.insert(kind_of(loop, tiling)).second) continue;
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
-      const auto kernel = nvrtc::make_kernel(nvrtc::loops::write_program(loop, tiling), target.device, {});
+      const auto kernel =
+          nvrtc::make_kernel(nvrtc::loops::write_program(loop, tiling, target.device), target.device, {});
       CHECK(expectation.check(*kernel, DeviceKind::CUDA) == "");
     }
   }

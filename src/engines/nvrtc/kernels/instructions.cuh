@@ -17,6 +17,19 @@ inline unsigned char* dynamic_shared_memory() {
 
 inline void prefetch_to_l2(const void* ptr) { asm volatile("prefetch.global.L2 [%0];" ::"l"(ptr)); }
 
+inline void load_streaming(unsigned (&words)[4], const void* ptr) {
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(ptr)
+               : "memory");
+}
+
+inline void store_streaming(void* ptr, const unsigned (&words)[4]) {
+  asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(ptr), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+               "r"(words[3])
+               : "memory");
+}
+
 // The special function unit, within 2 ulp. The fast forms take subnormal numbers as zero.
 
 inline float approximate_exp2(float x) {

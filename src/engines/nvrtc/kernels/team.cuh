@@ -23,7 +23,7 @@ struct Accumulator {
     states[idx] = Reduction::add(states[idx], values);
   }
 
-  void read(const State* ptr, int stride = 1) {
+  void read(const State* ptr, int stride) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) states[i] = ptr[i * stride];
   }
@@ -33,16 +33,23 @@ struct Accumulator {
     for (int i = 0; i < kCount; ++i) ptr[i * stride] = states[i];
   }
 
-  /// Writes `kRunSize` states from `first_idx` on to memory, at a multiple of `kRunSize` states from an aligned base.
+  /// States that lie in memory at a multiple of their number from an aligned base.
+  template <int kRunSize>
+  struct alignas(kRunSize * sizeof(State) % 16 == 0 ? 16 : alignof(State)) Run {
+    State states[kRunSize];
+  };
+
+  void restore(const State* ptr) {
+    const Run<kCount> run = *reinterpret_cast<const Run<kCount>*>(ptr);
+    read(run.states, 1);
+  }
+
   template <int kRunSize = kCount>
   void save(State* ptr, int first_idx = 0) const {
-    constexpr int kByteSize = kRunSize * sizeof(State);
-    struct alignas(kByteSize % 16 == 0 ? 16 : alignof(State)) Run {
-      State states[kRunSize];
-    } run;
+    Run<kRunSize> run;
 #pragma unroll
     for (int i = 0; i < kRunSize; ++i) run.states[i] = states[first_idx + i];
-    *reinterpret_cast<Run*>(ptr) = run;
+    *reinterpret_cast<Run<kRunSize>*>(ptr) = run;
   }
 };
 

@@ -13,6 +13,13 @@ struct Vector {
 
   unsigned words[kWordCount];
 
+  /// Makes the compiler unpack the elements again, where it would keep what it computed from them in more registers.
+  /// The grid must have one dimension.
+  void forget() {
+#pragma unroll
+    for (unsigned& word : words) word += blockIdx.z;
+  }
+
   Arithmetic<Element> operator[](int idx) const {
     const unsigned bits = words[idx * kBits / 32] >> (idx * kBits % 32);
     if constexpr (kBits == 64) {
@@ -63,6 +70,9 @@ inline Vector<Element, kCount> pack(const T (&values)[kCount]) {
   return vector;
 }
 
+/// Whether an access to global memory is the last for a long time, so that its lines should leave the cache first.
+enum class Use { ANY, LAST };
+
 /// Words that one instruction moves.
 template <int kWordCount>
 struct alignas(4 * kWordCount) Access {
@@ -70,7 +80,7 @@ struct alignas(4 * kWordCount) Access {
 };
 
 /// Elements `off` to `off + kCount` of an array in any memory space.
-template <int kCount, class Element, class Offset>
+template <int kCount, Use kUse = Use::ANY, class Element, class Offset>
 inline Vector<Element, kCount> load_vector(const Element* ptr, Offset off) {
   using Result = Vector<Element, kCount>;
   const Element* first_ptr = ptr + off / kPerUnit<Element>;
@@ -83,7 +93,12 @@ inline Vector<Element, kCount> load_vector(const Element* ptr, Offset off) {
     constexpr int kStep = Result::kWordCount < 4 ? Result::kWordCount : 4;
 #pragma unroll
     for (int first = 0; first < Result::kWordCount; first += kStep) {
-      const Access<kStep> access = reinterpret_cast<const Access<kStep>*>(first_ptr)[first / kStep];
+      Access<kStep> access;
+      if constexpr (kStep == 4 && kUse == Use::LAST)
+        load_streaming(access.words, reinterpret_cast<const Access<kStep>*>(first_ptr) + first / kStep);
+      else
+        access = reinterpret_cast<const Access<kStep>*>(first_ptr)[first / kStep];
+
 #pragma unroll
       for (int i = 0; i < kStep; ++i) vector.words[first + i] = access.words[i];
     }
@@ -91,7 +106,7 @@ inline Vector<Element, kCount> load_vector(const Element* ptr, Offset off) {
   return vector;
 }
 
-template <int kCount, class Element, class Offset>
+template <Use kUse = Use::ANY, int kCount, class Element, class Offset>
 inline void store_vector(Element* ptr, Offset off, const Vector<Element, kCount>& vector) {
   using Stored = Vector<Element, kCount>;
   Element* first_ptr = ptr + off / kPerUnit<Element>;
@@ -106,7 +121,11 @@ inline void store_vector(Element* ptr, Offset off, const Vector<Element, kCount>
       Access<kStep> access;
 #pragma unroll
       for (int i = 0; i < kStep; ++i) access.words[i] = vector.words[first + i];
-      reinterpret_cast<Access<kStep>*>(first_ptr)[first / kStep] = access;
+
+      if constexpr (kStep == 4 && kUse == Use::LAST)
+        store_streaming(reinterpret_cast<Access<kStep>*>(first_ptr) + first / kStep, access.words);
+      else
+        reinterpret_cast<Access<kStep>*>(first_ptr)[first / kStep] = access;
     }
   }
 }

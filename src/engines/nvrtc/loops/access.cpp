@@ -105,6 +105,16 @@ Runs runs_of(const Loop& loop, const Tiling& tiling, const Instruction& access) 
   return runs;
 }
 
+int64_t loaded_byte_size(const Loop& loop, const Tiling& tiling) {
+  const int64_t count =
+      tiling.tile_row_size() * std::min(tiling.step_col_size() / tiling.split_count, tiling.col_count(loop));
+  int64_t bytes = 0;
+  for (const Instruction& load : loop.body) {
+    if (load.opcode == fusion::Opcode::LOAD && is_heavy(loop, load)) bytes += byte_size(load.element_type, count);
+  }
+  return bytes;
+}
+
 bool is_heavy(const Loop& loop, const Instruction& instruction) {
   const bool is_access = instruction.opcode == fusion::Opcode::LOAD || instruction.opcode == fusion::Opcode::STORE;
   return is_access && loop.size(loop.all_axes() & ~instruction.axes) < 8;

@@ -38,6 +38,9 @@ struct Runs {
 /// For a LOAD or STORE. The operands of an indirect LOAD must not vary along the columns.
 Runs runs_of(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& access);
 
+/// The bytes of heavy loads that a block has in flight.
+int64_t loaded_byte_size(const fusion::Loop& loop, const Tiling& tiling);
+
 /// Whether the instruction is a LOAD or STORE of at least an eighth of the loop's indices.
 bool is_heavy(const fusion::Loop& loop, const fusion::Instruction& instruction);
 

@@ -26,6 +26,7 @@ void Chunks::open() {
     source_.open();
   }
   source_.line("const ", values_.index_type(), " col_idx = ", layout_.col, ';');
+  source_.line("__builtin_assume(col_idx >= 0);");
   if (!layout_.guard.empty()) source_.open("if (", layout_.guard, ')');
 }
 
@@ -61,7 +62,8 @@ std::string Chunks::vector_type(int idx) const {
 
 std::string Chunks::loaded_vector(int idx) const {
   const Place place = starts(idx);
-  return concat(layout_.prefix, idx, chunks_.subscript(), place.r.subscript(), place.c.subscript());
+  return concat(layout_.prefix, idx, is_loaded_[idx] ? chunks_.subscript() : "", place.r.subscript(),
+                place.c.subscript());
 }
 
 std::string Chunks::loaded_element(int idx) const {
@@ -70,41 +72,59 @@ std::string Chunks::loaded_element(int idx) const {
   return concat(loaded_vector(idx), '[', access.row == Run::VECTOR ? every_.r.value() : along_cols, ']');
 }
 
+void Chunks::declare_vectors(int idx) {
+  const Place place = starts(idx);
+  source_.line(vector_type(idx), ' ', layout_.prefix, idx, is_loaded_[idx] ? chunks_.dimension() : "",
+               place.r.dimension(), place.c.dimension(), ';');
+}
+
+void Chunks::read_vectors(int idx) {
+  const Place place = starts(idx);
+  const bool is_last = layout_.is_last_use && is_heavy(work_.loop, work_[idx]);
+  const std::string read =
+      concat("load_vector<", vector_size(idx), is_last ? ", Use::LAST" : "", ">(", values_.address(idx, place), ')');
+  const std::string value = values_.masked(idx, place, read, vector_type(idx) + "()");
+  place.repeat(source_, [&] { source_.line(loaded_vector(idx), " = ", value, ';'); });
+}
+
 void Chunks::load(const std::vector<int>& chosen) {
   std::vector<int> loads = chosen;
-  std::erase_if(loads, [&](int idx) { return is_loaded_[idx] || !can_load_ahead(idx); });
+  std::erase_if(loads, [&](int idx) {
+    return is_loaded_[idx] || !can_load_ahead(idx) ||
+           (chunks_.count > kMaxEagerChunkCount && !is_heavy(work_.loop, work_[idx]));
+  });
   if (loads.empty()) return;
   values_.define(dependencies(work_.loop, loads));
   for (const int idx : loads) {
-    const Place place = starts(idx);
-    source_.line(vector_type(idx), ' ', layout_.prefix, idx, chunks_.dimension(), place.r.dimension(),
-                 place.c.dimension(), ';');
     is_loaded_[idx] = true;
+    declare_vectors(idx);
   }
   for_each([&] {
-    for (const int idx : loads) {
-      const Place place = starts(idx);
-      const std::string read = concat("load_vector<", vector_size(idx), ">(", values_.address(idx, place), ')');
-      const std::string value = values_.masked(idx, place, read, vector_type(idx) + "()");
-      place.r.repeat(source_,
-                     [&] { place.c.repeat(source_, [&] { source_.line(loaded_vector(idx), " = ", value, ';'); }); });
+    for (const int idx : loads) read_vectors(idx);
+  });
+}
+
+void Chunks::forget() {
+  chunks_.repeat(source_, [&] {
+    for (const int idx : work_.all(LOAD)) {
+      if (is_loaded_[idx]) starts(idx).repeat(source_, [&] { source_.line(loaded_vector(idx), ".forget();"); });
     }
   });
 }
 
-void Chunks::prefetch(const std::vector<int>& chosen, int64_t row_step) {
+void Chunks::prefetch(const std::vector<int>& chosen, const std::string& row, const std::string& condition) {
   std::vector<int> loads = chosen;
   std::erase_if(loads, [&](int idx) {
-    return !is_loaded_[idx] || !is_heavy(work_.loop, work_[idx]) || !work_[idx].operands.empty() ||
-           runs(idx).col != Run::VECTOR;
+    return !can_load_ahead(idx) || !is_heavy(work_.loop, work_[idx]) || !work_[idx].operands.empty() ||
+           vector_size(idx) == 1;
   });
   if (loads.empty()) return;
-  source_.open("if (row_idx + ", row_step, " < ", tiling_.row_count(work_.loop), ')');
+  source_.open("if (", all_of({condition, concat(row, " < ", tiling_.row_count(work_.loop))}), ')');
   for_each([&] {
     for (const int idx : loads) {
       Place place = starts(idx);
-      place.row = concat("row_idx + ", row_step);
-      place.r.repeat(source_, [&] { source_.line("prefetch(", values_.address(idx, place), ");"); });
+      place.row = row;
+      place.repeat(source_, [&] { source_.line("prefetch(", values_.address(idx, place), ");"); });
     }
   });
   source_.close();
@@ -142,8 +162,9 @@ void Chunks::flush(int sink) {
   const std::string buffer = concat("buffer", sink, across.subscript());
   across.repeat(source_, [&] {
     if (work_.is(sink, STORE)) {
-      source_.line("store_vector(", values_.address(sink, starts(sink)), ", pack<", type_name(work_[sink].element_type),
-                   ">(", buffer, "));");
+      source_.line(layout_.is_last_use ? "store_vector<Use::LAST>(" : "store_vector(",
+                   values_.address(sink, starts(sink)), ", pack<", type_name(work_[sink].element_type), ">(", buffer,
+                   "));");
     } else {
       source_.line(accumulator_name(sink), ".add(", state_idx(sink), ", ", buffer, ");");
     }
@@ -158,18 +179,23 @@ void Chunks::compute(const std::vector<int>& sinks) {
     for (const int idx : needed) {
       if (!values_.is_swept(idx) || work_.is(idx, STORE) || work_.is(idx, REDUCE)) continue;
       source_.line("const ", type_name(work_[idx].type), ' ', value_name(idx), " = ",
-                   is_loaded_[idx] ? loaded_element(idx) : values_.expression(idx, every_), ';');
+                   can_load_ahead(idx) ? loaded_element(idx) : values_.expression(idx, every_), ';');
     }
     for (const int sink : sinks) feed(sink);
   };
 
   values_.define(needed);
   for_each([&] {
+    for (const int idx : needed) {
+      if (is_loaded_[idx] || !can_load_ahead(idx)) continue;
+      declare_vectors(idx);
+      read_vectors(idx);
+    }
     for (const int sink : buffered) {
       const auto [side, across] = buffer_sides(sink);
       source_.line(type_name(work_[sink].type), " buffer", sink, across.dimension(), '[', side.count, "];");
     }
-    every_.r.repeat(source_, [&] { every_.c.repeat(source_, compute_element); });
+    every_.repeat(source_, compute_element);
     for (const int sink : buffered) flush(sink);
   });
 }

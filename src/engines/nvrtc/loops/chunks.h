@@ -17,18 +17,21 @@ inline std::string accumulator_name(int reduce) { return concat("reduction", red
 class Chunks {
  public:
   struct Layout {
-    std::string prefix;  ///< of the arrays that hold them
-    Tiling tiling;       ///< for their shape and number
-    std::string col;     ///< the first column of chunk `u`
-    std::string guard;   ///< whether that chunk exists, in terms of `col_idx`; empty if all do
+    std::string prefix;        ///< of the arrays that hold them
+    Tiling tiling;             ///< for their shape and number
+    std::string col;           ///< the first column of chunk `u`
+    std::string guard;         ///< whether that chunk exists, in terms of `col_idx`; empty if all do
+    bool is_last_use = false;  ///< whether heavy accesses should give way in the cache to what is still to be read
   };
 
   Chunks(const Work& work, Values& values, Source& source, Layout layout);
 
   /// Issues those of the instructions that are loads whose addresses are known, ahead of all computing.
   void load(const std::vector<int>& chosen);
-  /// The same for the rows `row_step` further on, into the cache only.
-  void prefetch(const std::vector<int>& chosen, int64_t row_step);
+  /// Where `condition` holds, brings the heavy ones of the chunks that begin at `row` into the cache.
+  void prefetch(const std::vector<int>& chosen, const std::string& row, const std::string& condition);
+  /// Lets go of all but the loaded bits.
+  void forget();
   /// Computes the sinks of a sweep.
   void compute(const std::vector<int>& sinks);
   /// Writes `body` for each chunk that exists, with `col_idx` defined.
@@ -51,6 +54,8 @@ class Chunks {
   Place starts(int idx) const;
   std::string vector_type(int idx) const;
   int64_t vector_size(int idx) const;
+  void read_vectors(int idx);
+  void declare_vectors(int idx);
   std::string loaded_vector(int idx) const;
   std::string loaded_element(int idx) const;
 

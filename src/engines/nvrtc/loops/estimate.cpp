@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "engines/nvrtc/emitter.h"
 #include "engines/nvrtc/loops/chunkings.h"
@@ -13,88 +14,86 @@ namespace {
 using fusion::Instruction;
 using enum fusion::Opcode;
 
-// Times are in microseconds.
-constexpr double kMemoryLatency = 0.7;
-constexpr double kBarrierLatency = 0.15;
-constexpr double kClusterLatency = 0.6;
-constexpr double kBlockStartTime = 0.0006;
-constexpr double kLaterPassTime = 1.6;
-constexpr double kCoreBytesPerTime = 60e3;
-constexpr double kCachedReadCost = 0.5;
+constexpr int64_t kRegistersPerCore = 65536;
+constexpr int64_t kThreadsPerCore = 2048;
+constexpr int64_t kBlocksPerCore = 32;
+constexpr int64_t kLanesPerCore = 128;
+constexpr int64_t kReservedSharedByteSize = 1024;
 
-constexpr double kRegistersPerCore = 65536;
-constexpr double kThreadsPerCore = 2048;
-constexpr double kBlocksPerCore = 32;
+// Fitted constants. Times are in microseconds, and a cost is relative to reading a byte at full speed.
+constexpr double kLaunchShare = 0.14;  // of an ordinary launch, for one that overlaps the kernel before
+constexpr double kMemoryLatency = 0.6;
+constexpr double kOperandLatency = 0.14;
+constexpr double kShuffleLatency = 0.057;
+constexpr double kBarrierLatency = 0.072;
+constexpr double kClusterLatency = 0.85;
+constexpr double kLaterPassTime = 1.9;
+constexpr double kBlockStartTime = 0.00069;
+constexpr double kCoreBytesPerTime = 60000;
+constexpr double kIssueSlowdown = 1.2;
+constexpr double kClusterCoreShare = 0.72;  // clusters leave some multiprocessors of each group empty
+constexpr double kExposedShare = 0.92;      // of one wave's computing, which no other wave hides
+constexpr double kLockstepCost = 0.045;     // of having few blocks on a multiprocessor to take turns
+constexpr double kWaveCost = 0.021;         // of the bytes in the first and last wave
+constexpr double kReadOnlyCost = 0.94;
+constexpr double kCachedReadCost = 0.28;
+constexpr double kCacheShare = 0.54;
+constexpr double kPartialCost = 0.77;
+constexpr double kHalfLineCost = 0.056;
+constexpr double kSectorCost = 0.13;
+constexpr double kSplitLoadCost = 2;
+constexpr double kSplitStoreCost = 1.5;
+constexpr double kSpillCost = 0.27;
+constexpr double kBaseRegisters = 50;
+constexpr double kOperandRegisters = 0.45;
+constexpr double kAccessInstructions = 5.1;
+constexpr double kEdgeInstructions = 3.1;
+constexpr double kRowInstructions = 5.1;
+constexpr double kExchangeInstructions = 5.1;
 
 double real(int64_t count) { return static_cast<double>(count); }
 
-double formula_cost(PointwiseMode mode) {
+double formula_instruction_count(PointwiseMode mode) {
   using enum PointwiseMode;
-  switch (mode) {
-    case ADD:
-    case SUB:
-    case MUL:
-    case MAX:
-    case MIN:
-    case ABS:
-    case NEG:
-    case ADD_SQUARE:
-      return 0.8;
-    case DIV:
-    case RECIPROCAL:
-    case EXP:
-    case RSQRT:
-    case SIGMOID_FWD:
-    case SWISH_FWD:
-      return 6;
-    case SQRT:
-    case SIGMOID_BWD:
-    case SWISH_BWD:
-    case SOFTPLUS_BWD:
-    case ELU_BWD:
-    case GELU_FWD:
-    case GELU_APPROX_TANH_FWD:
-    case GELU_APPROX_TANH_BWD:
-      return 12;
-    case LOG:
-    case ERF:
-    case TANH_FWD:
-    case TANH_BWD:
-    case ELU_FWD:
-    case GELU_BWD:
-      return 20;
-    case POW:
-    case MOD:
-    case SIN:
-    case COS:
-    case TAN:
-    case SOFTPLUS_FWD:
-      return 45;
-    default:
-      return 2;
-  }
+  const auto is_one_of = [&](std::initializer_list<PointwiseMode> modes) {
+    return std::ranges::count(modes, mode) > 0;
+  };
+  if (is_one_of({ADD, SUB, MUL, MAX, MIN, ABS, NEG, ADD_SQUARE})) return 0.8;
+  if (is_one_of({DIV, RECIPROCAL, EXP, RSQRT, SIGMOID_FWD, SWISH_FWD})) return 6;
+  if (is_one_of(
+          {SQRT, SIGMOID_BWD, SWISH_BWD, SOFTPLUS_BWD, ELU_BWD, GELU_FWD, GELU_APPROX_TANH_FWD, GELU_APPROX_TANH_BWD}))
+    return 12;
+  if (is_one_of({LOG, ERF, TANH_FWD, TANH_BWD, ELU_FWD, GELU_BWD})) return 20;
+  return is_one_of({POW, MOD, SIN, COS, TAN, SOFTPLUS_FWD}) ? 45 : 2;
 }
 
 /// Machine instructions for one element.
-double cost(const Work& work, const Tiling& chunking, int idx) {
+double instruction_count(const Work& work, const Tiling& chunking, int idx) {
   const Instruction& instruction = work[idx];
   const double width = bit_size(instruction.type) == 64 ? 4 : 1;
-  if (work.is(idx, REDUCE)) return work.methods[idx] == Method::PLAIN ? width : 6;
+  if (work.is(idx, REDUCE)) return work.methods[idx] == Method::PLAIN ? width : 4 + 6 / real(chunking.chunk_col_size);
   if ((instruction.axes & chunking.col_axes) == 0) return 0;
-  if (work.is(idx, APPLY)) return width * formula_cost(instruction.pointwise);
+  if (work.is(idx, APPLY)) return width * formula_instruction_count(instruction.pointwise);
   if (!work.is(idx, LOAD) && !work.is(idx, STORE)) return work.is(idx, RANDOM) ? 50 : 2;
 
   const Runs runs = runs_of(work.loop, chunking, instruction);
-  const double access_count = (runs.row == Run::SCATTERED ? 1 : 1 / real(chunking.chunk_row_size)) *
-                              (runs.col == Run::SCATTERED ? 1 : 1 / real(chunking.chunk_col_size));
+  const int64_t served_count = (runs.row == Run::SCATTERED ? 1 : chunking.chunk_row_size) *
+                               (runs.col == Run::SCATTERED ? 1 : chunking.chunk_col_size);
   const double digit_count = real(std::ssize(digits(work.loop, chunking.col_axes, instruction.strides)));
-  return 1 + access_count * (2 + 4 * digit_count);
+  return 1 + kAccessInstructions * (2 * digit_count - 1) / real(served_count);
 }
 
-/// The cost of a byte, for a warp whose accesses cover runs of that many bytes.
-double run_cost(double run_byte_size, bool is_store) {
-  if (run_byte_size < 32) return (is_store ? 1.5 : 1.2) * std::sqrt(32 / run_byte_size);
-  return 1 + (run_byte_size < 64 ? 0.25 : 0) + (run_byte_size < 128 ? 0.06 : 0);
+/// For a warp whose accesses cover runs of that many bytes. A cache line is four sectors of 32.
+double byte_cost(double run_byte_size, bool is_store) {
+  if (run_byte_size < 32) return (is_store ? kSplitStoreCost : kSplitLoadCost) * std::sqrt(32 / run_byte_size);
+  return 1 + (run_byte_size < 64 ? kSectorCost : 0) + (run_byte_size < 128 ? kHalfLineCost : 0);
+}
+
+/// Limits overlap well unless they are close to each other.
+double smooth_maximum(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
 }
 
 }  // namespace
@@ -104,49 +103,50 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
       device_(device),
       light_byte_count_(fusion::traffic(loop)),
       has_totals_(chunking.row_axes(loop) != 0 && reduces_over(loop, loop.all_axes())),
-      held_(effort(chunking, false)),
-      reread_(effort(chunking, true)) {
+      plain_(effort(chunking, false)),
+      one_pass_(effort(chunking, true)) {
   const auto fastest = [&](fusion::AxisSet axes, const Dims& strides) {
     return axes == 0 ? Digit{1, 1, 0} : digits(loop, axes, strides).front();
   };
-  for (const Instruction& instruction : loop.body) {
-    if (instruction.opcode == REDUCE && instruction.reduced_axes == chunking.row_axes(loop)) {
-      column_state_size_ += bit_size(instruction.type) / 32.0;
+  for (const Instruction& step : loop.body) {
+    if (step.opcode == REDUCE && step.reduced_axes == chunking.row_axes(loop))
+      column_state_size_ += bit_size(step.type) / 32.0;
+    if ((step.opcode != LOAD && step.opcode != STORE) || (step.axes & chunking.col_axes) == 0) continue;
+    const double size = bit_size(step.element_type) / 8.0;
+    const Runs runs = runs_of(loop, chunking, step);
+    const double word_count = runs.row == Run::VECTOR || runs.col == Run::VECTOR ? size / 4 : std::max(size / 4, 1.0);
+    if (!is_heavy(loop, step)) {
+      operand_word_count_ += word_count;
+      continue;
     }
-    if (!is_heavy(loop, instruction) || (instruction.axes & chunking.col_axes) == 0) continue;
-    const double size = bit_size(instruction.element_type) / 8.0;
-    streams_.push_back({size * real(loop.size(instruction.axes)), size, instruction.opcode == STORE,
-                        fastest(chunking.row_axes(loop), instruction.strides),
-                        fastest(chunking.col_axes, instruction.strides)});
+    streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE,
+                        fastest(chunking.row_axes(loop), step.strides), fastest(chunking.col_axes, step.strides)});
     light_byte_count_ -= streams_.back().byte_count;
-    if (instruction.opcode == STORE) continue;
-    const Runs runs = runs_of(loop, chunking, instruction);
-    load_count_ += 1;
-    load_word_count_ += runs.row == Run::VECTOR || runs.col == Run::VECTOR ? size / 4 : std::max(size / 4, 1.0);
+    load_count_ += step.opcode == LOAD ? 1 : 0;
+    load_word_count_ += step.opcode == LOAD ? word_count : 0;
   }
 }
 
-Estimator::Effort Estimator::effort(const Tiling& chunking, bool rereads) const {
-  const Work work(loop_, rereads);
+Estimator::Effort Estimator::effort(const Tiling& chunking, bool is_one_pass) const {
+  const Work work(loop_, is_one_pass);
   Effort effort;
   std::vector<bool> is_counted(loop_.body.size());
   for (const std::vector<int>& sweep : work.sweeps(chunking.col_axes)) {
-    const double state_size = effort.row_state_size;
+    const double earlier_size = effort.row_state_size;
     for (const int idx : sweep) {
       if (work[idx].reduced_axes == chunking.col_axes) effort.row_state_size += real(work.state_byte_size(idx)) / 4;
     }
-    effort.ends_in_exchange = effort.row_state_size > state_size;
-    effort.exchange_count += effort.ends_in_exchange ? 1 : 0;
+    effort.exchange_count += effort.row_state_size > earlier_size ? 1 : 0;
     effort.sweep_count += 1;
     for (const int idx : dependencies(work.loop, sweep)) {
-      if (!is_counted[idx]) effort.instruction_count += cost(work, chunking, idx);
-      is_counted[idx] = !rereads || work.is(idx, REDUCE);
+      if (!is_counted[idx]) effort.instruction_count += instruction_count(work, chunking, idx);
+      is_counted[idx] = !is_one_pass || work.is(idx, REDUCE);
     }
   }
   return effort;
 }
 
-double Estimator::memory_time(const Tiling& tiling, const Effort& effort) const {
+double Estimator::memory_time(const Tiling& tiling, const Effort& effort, double wave_count) const {
   const int64_t inner_lane_count = std::min(tiling.teams.inner_count, kWarpSize);
   const int64_t row_lane_count = std::min(tiling.teams.row_count, kWarpSize / inner_lane_count);
   const int64_t outer_lane_count = kWarpSize / (inner_lane_count * row_lane_count);
@@ -158,43 +158,57 @@ double Estimator::memory_time(const Tiling& tiling, const Effort& effort) const 
     if (stream.row.stride == run_size) run_size *= std::min(stream.row.extent, row_lane_count * tiling.chunk_row_size);
     if (stream.col.stride == run_size && run_size > 1) run_size *= outer_lane_count;
     (stream.is_store ? written_bytes : read_bytes) +=
-        stream.byte_count * run_cost(real(run_size) * stream.element_byte_size, stream.is_store);
+        stream.byte_count * byte_cost(real(run_size) * stream.element_byte_size, stream.is_store);
   }
+  if (written_bytes == 0) read_bytes *= kReadOnlyCost;
   if (rereads(loop_, tiling) && effort.sweep_count > 1) {
-    const double share_at_once = tiling.is_cluster || tiling.split_count == 1
-                                     ? std::min(1.0, device_.core_count * kThreadsPerCore / 2 /
-                                                         real(tiling.block_count() * tiling.teams.thread_count()))
-                                     : 1;
-    const double cached_share = std::min(1.0, real(device_.cache_byte_size) / 2 / (share_at_once * read_bytes + 1));
+    const double bytes_between = tiling.is_cluster || tiling.split_count == 1 ? read_bytes / wave_count : read_bytes;
+    const double cached_share = std::min(1.0, kCacheShare * real(device_.cache_byte_size) / (bytes_between + 1));
     read_bytes *= 1 + (effort.sweep_count - 1) * (1 - cached_share * (1 - kCachedReadCost));
   }
-  return (read_bytes + written_bytes + light_byte_count_) / device_.bytes_per_time;
+  return (read_bytes + written_bytes + light_byte_count_) * (1 + kWaveCost / wave_count) / device_.bytes_per_time;
 }
 
 double Estimator::register_count(const Tiling& tiling, const Effort& effort) const {
   const double cols = real(tiling.chunk_count * tiling.chunk_col_size);
   const double rows = real(tiling.chunk_row_size);
-  const bool keeps_values = effort.sweep_count > 1 && !rereads(loop_, tiling);
-  return 22 + rows * cols * (keeps_values ? std::max(load_count_, load_word_count_) : load_word_count_) +
-         cols * column_state_size_ + rows * effort.row_state_size;
+  const bool keeps_values = effort.sweep_count > 1 && !rereads(loop_, tiling) && !tiling.stays_packed;
+  const double element_size = keeps_values ? std::max(load_count_, load_word_count_) : load_word_count_;
+  const double operand_size = tiling.chunk_count > kMaxEagerChunkCount ? 0 : kOperandRegisters * operand_word_count_;
+  return kBaseRegisters + cols * (rows * element_size + operand_size + column_state_size_) +
+         rows * effort.row_state_size;
+}
+
+/// An upper bound.
+double Estimator::shared_memory_byte_size(const Tiling& tiling, const Effort& effort) const {
+  const int64_t source_count =
+      (tiling.teams.part_count() > 1 ? tiling.teams.part_count() : 0) + (tiling.is_cluster ? tiling.split_count : 0);
+  const double row_words = 2 * effort.row_state_size * real(source_count * tiling.tile_row_size());
+  const double column_words =
+      column_state_size_ * real(tiling.teams.thread_count() * tiling.chunk_count * tiling.chunk_col_size);
+  return 4 * std::max(row_words, tiling.teams.row_count > 1 ? column_words : 0) + kReservedSharedByteSize;
 }
 
 double Estimator::block_latency(const Tiling& tiling, const Effort& effort) const {
   const double read_count = rereads(loop_, tiling) ? effort.sweep_count * real(tiling.step_count(loop_)) : 1;
-  const double exchange_latency =
-      (tiling.teams.part_count() > 1 ? 2 : 1) * kBarrierLatency + (tiling.is_cluster ? kClusterLatency : 0);
-  const double tile_count = real(ceil_div(tiling.row_tile_count(loop_), tiling.row_block_count));
-  return tile_count * (read_count * kMemoryLatency + effort.exchange_count * exchange_latency);
+  const double exchange_latency = kShuffleLatency + (tiling.teams.part_count() > 1 ? kBarrierLatency : 0) +
+                                  (tiling.is_cluster ? kClusterLatency : 0);
+  const double operand_latency =
+      operand_word_count_ > 0 && tiling.chunk_count > kMaxEagerChunkCount ? kOperandLatency : 0;
+  return read_count * kMemoryLatency + effort.exchange_count * exchange_latency + operand_latency;
 }
 
 double Estimator::thread_instruction_count(const Tiling& tiling, const Effort& effort) const {
-  const double element_count =
-      real(tiling.step_count(loop_) * tiling.chunk_count * tiling.chunk_row_size * tiling.chunk_col_size);
+  const int64_t col_count = tiling.step_count(loop_) * tiling.chunk_count * tiling.chunk_col_size;
+  const double edge_count =
+      tiling.has_edges() ? kEdgeInstructions * real(ceil_div(2 * tiling.chunk_col_size, tiling.teams.member_count()))
+                         : 0;
   const double exchange_step_count =
-      std::log2(real(tiling.teams.member_count())) + (tiling.teams.part_count() > 1 ? 5 : 0);
-  const double tile_count = real(ceil_div(tiling.row_tile_count(loop_), tiling.row_block_count));
-  return 20 + tile_count * (10 + (element_count + (tiling.has_edges() ? 2 : 0)) * effort.instruction_count +
-                            real(tiling.chunk_row_size) * effort.row_state_size * (10 + 3 * exchange_step_count));
+      std::log2(real(tiling.teams.member_count() * (tiling.is_cluster ? tiling.split_count : 1)));
+  return kRowInstructions +
+         real(tiling.chunk_row_size) *
+             ((real(col_count) + edge_count) * effort.instruction_count +
+              effort.row_state_size * (kRowInstructions + kExchangeInstructions * exchange_step_count));
 }
 
 double Estimator::later_passes_time(const Tiling& tiling, const Effort& effort) const {
@@ -206,31 +220,39 @@ double Estimator::later_passes_time(const Tiling& tiling, const Effort& effort) 
         effort.sweep_count > 1 && !has_relays(tiling) ? real(tiling.split_count) * kCachedReadCost : 1;
     word_count += (1 + reader_count) * effort.row_state_size * real(tiling.split_count * tiling.row_count(loop_));
   }
-  return pass_count * kLaterPassTime + 4 * word_count / device_.bytes_per_time;
+  return pass_count * kLaterPassTime + kPartialCost * 4 * word_count / device_.bytes_per_time;
 }
 
 double Estimator::time(const Tiling& tiling) const {
-  const Effort& effort = rereads(loop_, tiling) ? reread_ : held_;
-  const double thread_count = real(tiling.teams.thread_count());
+  const Effort& effort = prefers_one_pass(loop_, tiling) ? one_pass_ : plain_;
+  const int64_t thread_count = tiling.teams.thread_count();
   const double block_count = real(tiling.block_count());
-  const double wanted_registers = register_count(tiling, effort);
-  const double registers =
-      std::min({wanted_registers, 255.0, kRegistersPerCore / thread_count / real(tiling.resident_block_count)});
-  const double resident_count = std::floor(
-      std::min({kBlocksPerCore, kThreadsPerCore / thread_count, kRegistersPerCore / thread_count / registers}) + 1e-6);
-  const double core_block_count = std::ceil(block_count / device_.core_count);
+  const double tile_count = real(ceil_div(tiling.row_tile_count(loop_), tiling.row_block_count));
 
-  const double memory = memory_time(tiling, effort) * wanted_registers / registers;
+  const double wanted_registers = register_count(tiling, effort);
+  const int64_t registers = std::min<int64_t>({round_up(std::lround(wanted_registers), 8), 256,
+                                               kRegistersPerCore / thread_count / tiling.resident_block_count});
+  const double spill_cost = 1 + kSpillCost * std::max(wanted_registers / real(registers) - 1, 0.0);
+  const auto fitting_count =
+      static_cast<int64_t>(real(device_.shared_memory_byte_size) / shared_memory_byte_size(tiling, effort));
+  if (fitting_count == 0) return std::numeric_limits<double>::infinity();
+  const double resident_count = real(std::min(
+      {kBlocksPerCore, fitting_count, kThreadsPerCore / thread_count, kRegistersPerCore / thread_count / registers}));
+  const double core_count = device_.core_count * (tiling.is_cluster && tiling.split_count > 2 ? kClusterCoreShare : 1);
+  const double core_block_count = std::ceil(block_count / core_count);
+  const double wave_count = std::ceil(core_block_count / resident_count);
+
+  const double lockstep_cost = 1 + kLockstepCost * effort.exchange_count / resident_count;
+  const double memory = memory_time(tiling, effort, wave_count) * spill_cost * lockstep_cost;
   const double core_memory = memory * device_.bytes_per_time / block_count * core_block_count / kCoreBytesPerTime;
-  const double latency = std::ceil(core_block_count / resident_count) * block_latency(tiling, effort);
-  const double issue = core_block_count * std::max(thread_count, 128 / core_block_count) *
-                       thread_instruction_count(tiling, effort) /
+  const double latency = wave_count * tile_count * block_latency(tiling, effort);
+  const double issue = kIssueSlowdown * std::max(core_block_count * real(thread_count), real(2 * kLanesPerCore)) *
+                       tile_count * thread_instruction_count(tiling, effort) /
                        (device_.float_operations_per_time / 2 / device_.core_count);
-  // The limits overlap well unless they are close to each other.
-  const auto fourth = [](double time) { return time * time * time * time; };
-  const double busy = std::sqrt(std::sqrt(fourth(std::max(memory, core_memory)) + fourth(latency) + fourth(issue) +
-                                          fourth(block_count * kBlockStartTime)));
-  return device_.launch_time - kMemoryLatency + busy + later_passes_time(tiling, effort);
+  const double exposed = kExposedShare * issue / (wave_count * tile_count * real(tiling.step_count(loop_)));
+  return kLaunchShare * device_.launch_time +
+         smooth_maximum({std::max(memory, core_memory), latency, issue, block_count * kBlockStartTime}) + exposed +
+         later_passes_time(tiling, effort);
 }
 
 }  // namespace opgraph::nvrtc::loops

@@ -13,7 +13,7 @@ class Estimator {
  public:
   Estimator(const fusion::Loop& loop, const Tiling& chunking, const Device& device);
 
-  /// Microseconds, launches included.
+  /// Microseconds, launches included. Infinite if the tiling does not fit the device.
   double time(const Tiling& tiling) const;
 
  private:
@@ -32,12 +32,13 @@ class Estimator {
     double exchange_count = 0;     ///< levels of row reductions
     double row_state_size = 0;     ///< words in the states of all of those
     double instruction_count = 0;  ///< for one element
-    bool ends_in_exchange = false;
   };
 
-  Effort effort(const Tiling& chunking, bool rereads) const;
-  double memory_time(const Tiling& tiling, const Effort& effort) const;
+  Effort effort(const Tiling& chunking, bool is_one_pass) const;
+  double memory_time(const Tiling& tiling, const Effort& effort, double wave_count) const;
   double register_count(const Tiling& tiling, const Effort& effort) const;
+  double shared_memory_byte_size(const Tiling& tiling, const Effort& effort) const;
+  /// The next two are for one tile of rows.
   double block_latency(const Tiling& tiling, const Effort& effort) const;
   double thread_instruction_count(const Tiling& tiling, const Effort& effort) const;
   double later_passes_time(const Tiling& tiling, const Effort& effort) const;
@@ -46,12 +47,13 @@ class Estimator {
   const Device& device_;
   std::vector<Stream> streams_;
   double light_byte_count_ = 0;
-  double load_count_ = 0;       ///< of heavy loads
-  double load_word_count_ = 0;  ///< registers that those take for one element
+  double load_count_ = 0;          ///< of heavy loads
+  double load_word_count_ = 0;     ///< registers that those take for one element
+  double operand_word_count_ = 0;  ///< the same for the other loads that vary along the columns
   double column_state_size_ = 0;
   bool has_totals_ = false;
-  Effort held_;
-  Effort reread_;
+  Effort plain_;
+  Effort one_pass_;
 };
 
 }  // namespace opgraph::nvrtc::loops

@@ -1,6 +1,7 @@
 #include "engines/nvrtc/loops/generator.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engines/nvrtc/loops/chunkings.h"
 #include "engines/nvrtc/loops/estimate.h"
@@ -61,8 +62,8 @@ std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& tar
   return offers;
 }
 
-Program generate(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& /*target*/) {
-  return write_program(fusion::merge_axes(fusion::make_loop(piece)), Tiling::from_knobs(knobs));
+Program generate(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
+  return write_program(fusion::merge_axes(fusion::make_loop(piece)), Tiling::from_knobs(knobs), target.device);
 }
 
 }  // namespace
@@ -73,6 +74,7 @@ std::vector<Candidate> candidates(const Loop& loop, const Device& device) {
     const Estimator estimator(loop, chunking, device);
     for (const Tiling& tiling : tilings(loop, chunking, device)) found.push_back({tiling, estimator.time(tiling)});
   }
+  std::erase_if(found, [](const Candidate& candidate) { return std::isinf(candidate.time); });
   std::ranges::stable_sort(found, {}, &Candidate::time);
   return found;
 }

@@ -35,6 +35,10 @@ struct Passes {
 /// Whether each sweep reads its inputs anew, so that it pays to need fewer of them.
 bool rereads(const fusion::Loop& loop, const Tiling& tiling);
 
+inline bool prefers_one_pass(const fusion::Loop& loop, const Tiling& tiling) {
+  return rereads(loop, tiling) || tiling.is_cluster || tiling.stays_packed;
+}
+
 /// Whether the partial states between two sweeps are combined by a small kernel of their own. If not, each block of
 /// the later sweep combines them.
 inline bool has_relays(const Tiling& tiling) {

@@ -88,7 +88,7 @@ void Teamwork::inherit(const std::vector<int>& needed, const std::string& row_gu
     reduces.push_back(reduce);
     declare(reduce);
     if (count == 1) {
-      source_.line(accumulator_name(reduce), ".read(", ptr, ");");
+      source_.line(accumulator_name(reduce), ".restore(", ptr, ");");
     } else {
       partial.push_back(reduce);
       source_.line("RowTeam::add_partials<", count, ">(", accumulator_name(reduce), ", ", ptr, ", ",

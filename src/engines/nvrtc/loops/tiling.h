@@ -15,6 +15,8 @@ namespace opgraph::nvrtc::loops {
 
 constexpr int64_t kWarpSize = 32;
 constexpr int64_t kMaxThreadCount = 1024;
+/// With more chunks than this, a thread loads small operands as it uses them, to spare registers.
+constexpr int64_t kMaxEagerChunkCount = 2;
 
 constexpr int64_t next_power_of_two(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
@@ -45,6 +47,8 @@ struct Tiling {
   int64_t split_count = 1;  ///< blocks that share the same rows
   /// Whether those blocks finish row reductions as a cluster. If not, each level of them ends a kernel.
   bool is_cluster = false;
+  /// Whether a row in registers is kept as it was loaded, and what follows from it is computed anew in each sweep.
+  bool stays_packed = false;
   int64_t row_block_count = 1;       ///< blocks with different rows; if too few to cover them, each loops
   int64_t resident_block_count = 1;  ///< that must fit on a multiprocessor together
 

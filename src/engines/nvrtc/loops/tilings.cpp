@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "engines/nvrtc/loops/access.h"
 #include "engines/nvrtc/loops/chunkings.h"
+#include "engines/nvrtc/loops/reductions.h"
 
 namespace opgraph::nvrtc::loops {
 namespace {
@@ -28,7 +30,9 @@ class Enumerator {
         chunk_size_(chunking.chunk_row_size * chunking.chunk_col_size),
         reduces_rows_(reduces_over(loop, chunking.col_axes)),
         reduces_columns_(reduces_over(loop, chunking.row_axes(loop))),
-        has_totals_(chunking.row_axes(loop) != 0 && reduces_over(loop, loop.all_axes())) {}
+        has_totals_(chunking.row_axes(loop) != 0 && reduces_over(loop, loop.all_axes())),
+        can_stay_packed_(spreads_a_reduction(loop) && loaded_byte_size(loop, chunking) <= 2 * chunk_size_ &&
+                         chunk_size_ > 1) {}
 
   std::vector<Tiling> enumerate() && {
     for (const WarpShape& shape : warp_shapes()) {
@@ -112,6 +116,12 @@ class Enumerator {
       if (cluster_size > 1 && member_count * std::max<int64_t>(shape.row_count, 1) < kUsualThreadCount) break;
       if (fewest.thread_count() > kMaxThreadCount) continue;
       if (!reduces_columns_) add(make(fewest, chunk_count, cluster_size, true));
+      if (can_stay_packed_ && !reduces_columns_ && chunk_count * chunk_size_ >= kMaxHeldCount / 2) {
+        Tiling packed = make(fewest, chunk_count, cluster_size, true);
+        packed.stays_packed = true;
+        packed.resident_block_count = kMaxThreadCount / fewest.thread_count();
+        add(packed);
+      }
       if (reduces_columns_ || has_totals_) {
         for (const int64_t thread_count : {256, 512, 1024}) {
           add_persistent(make(teams(shape, member_count, thread_count), chunk_count, cluster_size, true));
@@ -135,7 +145,10 @@ class Enumerator {
       const Tiling whole = make(block_team(shape, thread_count), chunk_count, 1, false);
       const int64_t step_count = whole.step_count(loop_);
       const auto add_split = [&](int64_t split_count, bool is_cluster) {
-        if (split_count > 0 && split_count < step_count) add(make(whole.teams, chunk_count, split_count, is_cluster));
+        if (split_count == 0 || split_count >= step_count) return;
+        Tiling tiling = make(whole.teams, chunk_count, split_count, is_cluster);
+        tiling.resident_block_count = kMaxThreadCount / thread_count;
+        add(tiling);
       };
       for (const int64_t cluster_size : cluster_sizes()) add_split(cluster_size, true);
       for (const int64_t resident_thread_count : {1024, 2048}) {
@@ -169,6 +182,7 @@ class Enumerator {
   bool reduces_rows_;
   bool reduces_columns_;
   bool has_totals_;
+  bool can_stay_packed_;
   std::vector<Tiling> found_;
 };
 

@@ -77,7 +77,16 @@ std::string Values::name(int idx, const Place& place) {
 }
 
 std::string Values::position_at(const Dims& strides, int64_t offset, const Place& place) const {
-  return position(work_.loop, tiling_, strides, offset, place.r.from(place.row), place.c.from("col_idx"));
+  const std::string row = place.r.from(place.row);
+  const std::vector<Digit> along = digits(work_.loop, tiling_.col_axes, strides);
+  const int64_t chunk_stride = tiling_.teams.member_count() * tiling_.chunk_col_size;
+  if (along.size() <= 1 || tiling_.has_edges() || chunk_stride % along.back().divisor != 0) {
+    return position(work_.loop, tiling_, strides, offset, row, place.c.from("col_idx"));
+  }
+  // A thread's chunks differ in the slowest digit alone, so the others are worked out once.
+  const std::string first = position(work_.loop, tiling_, strides, offset, row, place.c.from("first_col_idx"));
+  if (along.back().stride == 0) return first;
+  return concat(first, " + (col_idx - first_col_idx) / ", along.back().divisor, " * ", along.back().stride);
 }
 
 std::string Values::expression(int idx, const Place& place) {
@@ -123,7 +132,10 @@ void Values::define(const std::vector<int>& chosen) {
     if (is_defined_[idx] || is_swept(idx) || is_literal(work_[idx])) continue;
     if (work_.is(idx, REDUCE) || work_.is(idx, STORE)) continue;
     missing.push_back(idx);
-    expressions.push_back(expression(idx, {.r = rows()}));
+    const bool is_vector = work_.is(idx, LOAD) && work_[idx].operands.empty() &&
+                           runs_of(work_.loop, tiling_, work_[idx]).row == Run::VECTOR;
+    if (is_vector) source_.line("const auto x", idx, " = load_vector<", rows().count, ">(", address(idx, {}), ");");
+    expressions.push_back(is_vector ? concat('x', idx, rows().subscript()) : expression(idx, {.r = rows()}));
   }
   assign(missing, expressions);
 }

@@ -42,6 +42,11 @@ struct Place {
   Counter r = {"r"};
   Counter c = {"c"};
   std::string row = "row_idx";
+
+  template <class Body>
+  void repeat(Source& source, const Body& body) const {
+    r.repeat(source, [&] { c.repeat(source, body); });
+  }
 };
 
 /// A kernel's parameters, gathered as its body is written.

@@ -13,13 +13,18 @@ namespace {
 
 using enum fusion::Opcode;
 
+/// Prefetching more than this share of the cache at once was measured to be slower than none.
+constexpr int64_t kCachePerPrefetch = 10;
+
 class PassWriter {
  public:
-  PassWriter(const Work& work, const Pass& pass)
+  PassWriter(const Work& work, const Pass& pass, const Device& device)
       : work_(work),
         loop_(work.loop),
         pass_(pass),
         tiling_(pass.tiling),
+        prefetching_block_count_(device.cache_byte_size / kCachePerPrefetch /
+                                 std::max<int64_t>(loaded_byte_size(loop_, tiling_), 1)),
         values_(work, tiling_, body_, signature_),
         teamwork_(work, pass, values_, body_, signature_) {}
 
@@ -31,6 +36,7 @@ class PassWriter {
     if (loops_over_rows()) body_.close();
     teamwork_.end_block(chunk_layout("first_col_idx", ""));
     kernel.insert(teamwork_.declarations());
+    warm_cache(kernel);
     kernel.line("wait_for_prior_grid();");
     kernel.insert(body_);
 
@@ -57,12 +63,32 @@ class PassWriter {
     Source source;
     const int64_t split_count = tiling_.split_count;
     source.line("using RowTeam = ", team_type(tiling_.teams), ';');
-    source.line(index("row_block_idx"), "blockIdx.x / ", split_count, ';');
-    source.line(index("split_idx"), "blockIdx.x % ", split_count, ';');
+    const bool is_reversed = pass_.is_reversed && holds_rows();
+    source.line(index("block_idx"), is_reversed ? concat(tiling_.block_count() - 1, " - ") : "", "blockIdx.x;");
+    // Blocks that run together should cover memory without gaps.
+    const fusion::AxisSet row_axes = tiling_.row_axes(loop_);
+    const fusion::AxisSet slowest_col_axis = tiling_.col_axes & -tiling_.col_axes;
+    const bool are_rows_faster = !tiling_.is_cluster && row_axes > slowest_col_axis && tiling_.teams.outer_count > 1;
+    source.line(index("row_block_idx"), "block_idx ",
+                are_rows_faster ? concat("% ", tiling_.row_block_count) : concat("/ ", split_count), ';');
+    source.line(index("split_idx"), "block_idx ",
+                are_rows_faster ? concat("/ ", tiling_.row_block_count) : concat("% ", split_count), ';');
     if (pass_.sweeps.empty()) return source;
     source.line(index("first_col_idx"), "split_idx * ", tiling_.step_col_size() / split_count,
                 " + RowTeam::member_idx() * ", tiling_.chunk_col_size, ';');
     return source;
+  }
+
+  std::string first_row(std::string_view tile) const {
+    return concat(tile, " * ", tiling_.tile_row_size(), " + RowTeam::row_idx() * ", tiling_.chunk_row_size);
+  }
+
+  /// The first blocks start while the kernel before is still draining. They may not read yet, but can keep memory busy.
+  void warm_cache(Source& source) {
+    if (pass_.sweeps.empty() || !pass_.inherited.empty() || tiling_.has_edges()) return;
+    Chunks(work_, values_, source, chunk_layout("first_col_idx", ""))
+        .prefetch(dependencies(loop_, pass_.sweeps.front()), first_row("row_block_idx"),
+                  concat(" blockIdx.x < ", prefetching_block_count_));
   }
 
   /// Teams past the last row stay for the barriers. They read that row's values, and write nothing.
@@ -72,8 +98,7 @@ class PassWriter {
       body_.open("for (", values_.index_type(), " tile_idx = row_block_idx; tile_idx < ", tiling_.row_tile_count(loop_),
                  "; tile_idx += ", tiling_.row_block_count, ')');
     }
-    std::string row = concat(loops_over_rows() ? "tile_idx" : "row_block_idx", " * ", tiling_.tile_row_size(),
-                             " + RowTeam::row_idx() * ", tiling_.chunk_row_size);
+    std::string row = first_row(loops_over_rows() ? "tile_idx" : "row_block_idx");
     if (has_spare_rows()) {
       body_.line(index("team_row_idx"), row, ';');
       body_.line("const bool has_row = team_row_idx < ", row_count, ';');
@@ -101,20 +126,16 @@ class PassWriter {
     write_row_stores();
   }
 
-  /// Asks for all that memory can already deliver. Small operands of later sweeps wait if registers are scarce.
+  /// Asks for all that memory can already deliver.
   void begin_loads(std::vector<int> needed) {
     std::erase_if(needed, [&](int idx) { return !work_.is(idx, LOAD) || !work_[idx].operands.empty(); });
     values_.define(needed);
     if (tiling_.has_edges()) begin_edges();
     if (!holds_rows()) return;
-    const std::vector<int> first_needed = dependencies(loop_, pass_.sweeps.front());
-    const bool has_spare_registers = tiling_.chunk_count <= 2;
-    std::erase_if(needed, [&](int idx) {
-      return !has_spare_registers && !is_heavy(loop_, work_[idx]) && !std::ranges::binary_search(first_needed, idx);
-    });
     chunks_->load(needed);
     if (edges_) edges_->load(needed);
-    if (loops_over_rows()) chunks_->prefetch(needed, tiling_.row_block_count * tiling_.tile_row_size());
+    if (loops_over_rows())
+      chunks_->prefetch(needed, concat("row_idx + ", tiling_.row_block_count * tiling_.tile_row_size()), "");
   }
 
   void begin_edges() {
@@ -150,7 +171,11 @@ class PassWriter {
       col = "head_size + " + col;
       col_guard = "col_idx < head_size + middle_size";
     }
-    return {.prefix = "x", .tiling = tiling_, .col = col, .guard = all_of({condition, col_guard})};
+    return {.prefix = "x",
+            .tiling = tiling_,
+            .col = col,
+            .guard = all_of({condition, col_guard}),
+            .is_last_use = !pass_.inherited.empty() && pass_.saved.empty()};
   }
 
   void write_sweep(const std::vector<int>& sinks, bool is_reversed) {
@@ -160,6 +185,7 @@ class PassWriter {
       chunks.compute(sinks);
     };
     if (holds_rows()) {
+      if (tiling_.stays_packed && &sinks != &pass_.sweeps.front()) chunks_->forget();
       run(*chunks_);
     } else {
       const int64_t step_count = tiling_.step_count(loop_);
@@ -190,6 +216,7 @@ class PassWriter {
   const fusion::Loop& loop_;
   const Pass& pass_;
   const Tiling& tiling_;
+  int64_t prefetching_block_count_;  ///< the most that may do so at once
   Source body_;
   Signature signature_;
   Values values_;
@@ -200,15 +227,16 @@ class PassWriter {
 
 }  // namespace
 
-Program write_program(const fusion::Loop& loop, const Tiling& tiling) {
-  const Work work(loop, rereads(loop, tiling));
+Program write_program(const fusion::Loop& loop, const Tiling& tiling, const Device& device) {
+  const Work work(loop, prefers_one_pass(loop, tiling));
   const Passes passes = make_passes(work, tiling);
   Program program{.scratch_byte_size = passes.scratch_byte_size};
   Source source;
   source.line("#include \"one_pass.cuh\"");
   source.line("#include \"team.cuh\"");
   for (const Pass& pass : passes.list) {
-    program.entries.push_back(PassWriter(work, pass).write(source, concat("loop_pass_", program.entries.size())));
+    program.entries.push_back(
+        PassWriter(work, pass, device).write(source, concat("loop_pass_", program.entries.size())));
   }
   program.source = source.text();
   return program;

@@ -6,6 +6,6 @@
 namespace opgraph::nvrtc::loops {
 
 /// The kernels that run a loop with merged axes.
-Program write_program(const fusion::Loop& loop, const Tiling& tiling);
+Program write_program(const fusion::Loop& loop, const Tiling& tiling, const Device& device);
 
 }  // namespace opgraph::nvrtc::loops

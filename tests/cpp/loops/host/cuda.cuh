@@ -7,6 +7,7 @@
 #define __CUDA_ARCH__ 900
 #define __global__
 #define __device__
+#define __builtin_assume(condition)
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))

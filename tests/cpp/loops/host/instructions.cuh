@@ -4,6 +4,8 @@
 inline void wait_for_prior_grid() {}
 inline unsigned char* dynamic_shared_memory() { return this_thread().shared_ptr; }
 inline void prefetch_to_l2(const void*) {}
+inline void load_streaming(unsigned (&words)[4], const void* ptr) { memcpy(words, ptr, sizeof(words)); }
+inline void store_streaming(void* ptr, const unsigned (&words)[4]) { memcpy(ptr, words, sizeof(words)); }
 
 inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
 inline float approximate_exp2(float x) { return exp2f(x); }
