@@ -92,6 +92,10 @@ ValueId fold_arithmetic(Editor& editor, const ir::Node& node) {
   if (a && b && is_float(node.compute_type)) {
     if (const auto result = evaluate(mode, *a, *b)) return editor.constant(*result);
   }
+  // Exported norms square by POW. As a product it costs less, and the loop engines know it for a variance.
+  if (mode == POW && b == 2 && editor.dims(node.inputs[0]) == editor.dims(node.outputs[0])) {
+    return editor.apply(MUL, {node.inputs[0], node.inputs[0]});
+  }
   const auto passes_through = [&](ValueId x, double other) {
     return is_right_identity(mode, other, node.compute_type) && editor.dims(x) == editor.dims(node.outputs[0]) &&
            holds_exactly(node.compute_type, editor.type(x));

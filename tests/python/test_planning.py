@@ -128,6 +128,36 @@ def test_attention_is_recognised_from_primitives(device, modifier):
     assert [kernel.split()[-1] for kernel in kernels(g)] == ["attention"]
 
 
+def only_attention_multiplies(g):
+    return "attention" in " ".join(kernels(g)) and "matmul" not in " ".join(kernels(g))
+
+
+def test_attention_is_recognised_across_regrouped_batches(device):
+    q, k, v = (torch.randn(6, 256, 16) for _ in range(3))
+    mask = torch.randn(2, 1, 1, 256)
+    g = Harness(device)
+    scores = g.add(reshaped(g, g.matmul(g.input(q), g.input(k.mT)), [2, 3, 256, 256]), g.input(mask))
+    weights = g.softmax(reshaped(g, scores, [6, 256, 256]))
+    [o] = g.results(g.output(g.matmul(weights, g.input(v))))
+    want = ((q @ k.mT).view(2, 3, 256, 256) + mask).view(6, 256, 256).softmax(-1) @ v
+    assert_close(o, want, atol=1e-4, rtol=1e-4)
+    assert only_attention_multiplies(g)
+
+
+def test_grouped_heads_and_a_causal_mask_are_recognised(device):
+    q, k, v = torch.randn(2, 2, 3, 256, 16), torch.randn(2, 2, 1, 256, 16), torch.randn(2, 2, 1, 256, 16)
+    g = Harness(device)
+    scores = g.matmul(g.input(q), g.input(k.mT))
+    minus_infinity = g.tensor_scalar(-math.inf, opgraph.scalar_type.COMPILE_TIME_CONST)
+    scores = g.binary_select(minus_infinity, scores, g.cmp_gt(g.gen_index(scores, 4), g.gen_index(scores, 3)))
+    powers = g.exp(g.sub(scores, reduced(g, scores, MAX, [2, 2, 3, 256, 1])))
+    weights = g.mul(g.reciprocal(reduced(g, powers, ADD, [2, 2, 3, 256, 1])), powers)
+    [o] = g.results(g.output(g.matmul(weights, g.input(v))))
+    future = torch.ones(256, 256, dtype=torch.bool).triu(1)
+    assert_close(o, (q @ k.mT).masked_fill(future, -math.inf).softmax(-1) @ v, atol=1e-4, rtol=1e-4)
+    assert [kernel.split()[-1] for kernel in kernels(g)] == ["attention"]
+
+
 def test_rounding_an_operand_is_noted_and_can_be_refused(device):
     x, w = torch.full([1, 16, 16], 257.0), torch.eye(16, dtype=torch.bfloat16)[None]
     results = []
