@@ -12,6 +12,11 @@ using opgraph::DeviceProperties;
 using opgraph::KernelCache;
 using opgraph::Knob;
 
+// Of the v0.x interface, which opgraph lacks. Some programs' headers declare functions that take them.
+class Operation;
+class PointWiseDesc;
+class Tensor;
+
 namespace graph {
 
 using opgraph::Graph;
