@@ -58,6 +58,10 @@ class Executable {
   /// `cuda_graph` is a cudaGraph_t: an empty one, or one that was filled from this plan (or a clone of that).
   void populate_cuda_graph(const Call& call, void* cuda_graph) const;
   void update_cuda_graph(const Call& call, void* cuda_graph) const;
+  /// Declares the arguments that are not null here constant. What depends on them alone, such as a padded or
+  /// channels-last copy, is computed now into memory that the plan owns. It waits for the device, replaces any earlier
+  /// declaration, and must not overlap a run. Later calls still supply every argument.
+  void prepare(const Queue& queue, std::span<void* const> constants) const;
   /// Loads the kernels on the queue's device. It touches no data.
   void warm_up(const Queue& queue) const;
 

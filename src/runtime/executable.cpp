@@ -48,7 +48,8 @@ std::shared_ptr<const Program> variant(const Executable::State& state, std::span
 /// A call that has been checked, with the program that suits its buffers.
 class Binding {
  public:
-  Binding(const Executable::State& state, const Call& call) : call_(call), program_(&state.program) {
+  Binding(const Executable::State& state, const Call& call)
+      : call_(call), program_(state.prepared ? &*state.prepared : &state.program) {
     check_device(state.subject->device, call.queue);
     if (call.arguments.size() != program_->arguments().size()) {
       fail(INVALID_VARIANT_PACK, call.arguments.size(), " buffers are given; the graph has ",
@@ -59,7 +60,7 @@ class Binding {
       choose(variant(state, call.overrides, uids));
 
     granted_byte_size_ = state.program.workspace_byte_size();
-    if (call.workspace == nullptr && granted_byte_size_ > 0 && program_ == &state.program) {
+    if (call.workspace == nullptr && granted_byte_size_ > 0 && variant_ == nullptr) {
       fail(INVALID_VARIANT_PACK, "the workspace is null; the plan needs ", granted_byte_size_, " bytes");
     }
     find_shared_inputs();
@@ -171,6 +172,22 @@ void Executable::update_cuda_graph(const Call& call, void* cuda_graph) const {
   require(cuda_graph != nullptr, INVALID_VALUE, "the CUDA graph is null");
   const Binding binding(*state_, call);
   DeviceScope(call.queue)->update_graph(cuda_graph, [&](void* stream) { binding.run(stream); });
+}
+
+void Executable::prepare(const Queue& queue, std::span<void* const> constants) const {
+  check_device(state_->subject->device, queue);
+  const Program& program = state_->program;
+  expect(constants.size() == program.arguments().size(), "prepare needs an entry for each argument");
+  for (size_t i = 0; i < constants.size(); ++i) {
+    const Program::Argument& argument = program.arguments()[i];
+    const std::string tensor = program.plan().placement->graph.label(argument.value);
+    require(constants[i] == nullptr || !argument.is_output, INVALID_VARIANT_PACK, "tensor ", tensor,
+            " is an output; only inputs can be constant");
+    require(argument.is_on_host || is_aligned(constants[i], argument.alignment), INVALID_VARIANT_PACK,
+            "the buffer of tensor ", tensor, " is not aligned to the declared ", argument.alignment, " bytes");
+  }
+  const DeviceScope scope(queue);
+  state_->prepared = program.prepared(constants, queue);
 }
 
 void Executable::warm_up(const Queue& queue) const {

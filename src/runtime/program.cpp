@@ -31,8 +31,9 @@ Program::Program(plan::Plan plan, std::vector<std::shared_ptr<const plan::Kernel
   }
 
   for (size_t index = 0; index < kernels.size(); ++index) {
-    Step& step = steps_.emplace_back(Step{std::move(kernels[index]), {}});
-    for (const ir::ValueId id : plan_.piece(plan_.steps[index]).origins) {
+    const ir::Piece piece = plan_.piece(plan_.steps[index]);
+    Step& step = steps_.emplace_back(Step{std::move(kernels[index]), {}, piece.input_count});
+    for (const ir::ValueId id : piece.origins) {
       const plan::Home home = placement.homes[id];
       const size_t argument = position(placement.graph[home.owner]);
       step.addresses.push_back({argument, byte_size(placement.graph[id].type, home.offset), id});
@@ -95,23 +96,61 @@ void Program::load() const {
   for (const Step& step : steps_) step.kernel->load();
 }
 
-void Program::run(std::span<void* const> arguments, void* workspace, void* stream) const {
-  const auto misalignment = static_cast<int64_t>(reinterpret_cast<uintptr_t>(workspace) % plan::kWorkspaceAlignment);
-  std::byte* const base =
-      static_cast<std::byte*>(workspace) + (misalignment == 0 ? 0 : plan::kWorkspaceAlignment - misalignment);
+Program Program::prepared(std::span<void* const> constants, const Queue& queue) const {
+  const plan::Placement& placement = *plan_.placement;
+  Program result = *this;
+  std::unordered_map<ir::ValueId, int64_t> byte_offsets;  // of the intermediates that are kept
+  int64_t kept_byte_size = 0;
+  const auto is_known = [&](const Address& address) {
+    if (address.argument == kWorkspace) return byte_offsets.contains(placement.homes[address.value].owner);
+    return constants[address.argument] != nullptr && !arguments_[address.argument].is_output;
+  };
+  const auto can_be_kept = [&](const Address& address) {
+    return address.argument == kWorkspace && placement.homes[address.value].owner == address.value;
+  };
+
+  for (Step& step : result.steps_) {
+    const auto results = std::span(step.addresses).subspan(step.input_count);
+    step.is_prepared = std::ranges::all_of(std::span(step.addresses).first(step.input_count), is_known) &&
+                       std::ranges::all_of(results, can_be_kept);
+    for (const Address& address : step.is_prepared ? results : results.first(0)) {
+      byte_offsets[address.value] = kept_byte_size;
+      kept_byte_size += round_up(placement.graph[address.value].byte_extent(), plan::kWorkspaceAlignment);
+    }
+    for (Address& address : step.addresses) {
+      if (address.argument != kWorkspace || !is_known(address)) continue;
+      const plan::Home home = placement.homes[address.value];
+      address.argument = kPrepared;
+      address.byte_offset = byte_offsets[home.owner] + byte_size(placement.graph[address.value].type, home.offset);
+    }
+  }
+
+  // The memory outlives the caller's stream, and any stream may read it afterwards.
+  const Queue lasting{queue.kind, queue.device_index};
+  result.prepared_memory_ = std::make_shared<const Allocation>(lasting, kept_byte_size);
+  synchronize(lasting);
+  result.launch_steps(true, constants, Allocation(queue, workspace_byte_size_).data(), queue.stream);
+  synchronize(queue);
+  return result;
+}
+
+void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const {
+  const auto address_bits = static_cast<int64_t>(reinterpret_cast<uintptr_t>(workspace));
+  std::byte* const base = static_cast<std::byte*>(workspace) + (-address_bits & (plan::kWorkspaceAlignment - 1));
+  const auto resolve = [&](const Address& address) -> void* {
+    if (address.argument == kWorkspace) return base + address.byte_offset;
+    void* const start = address.argument == kPrepared ? prepared_memory_->data() : arguments[address.argument];
+    return static_cast<std::byte*>(start) + address.byte_offset;
+  };
 
   std::array<void*, kUsualArgumentCount> few;  // NOLINT(*-member-init): filled before use, and this path is hot
   std::vector<void*> many;
   for (const Step& step : steps_) {
-    if (step.addresses.size() > few.size()) many.resize(step.addresses.size());
-    const std::span<void*> pointers(step.addresses.size() > few.size() ? many.data() : few.data(),
-                                    step.addresses.size());
-    for (size_t i = 0; i < pointers.size(); ++i) {
-      const Address& address = step.addresses[i];
-      std::byte* const start =
-          address.argument == kWorkspace ? base : static_cast<std::byte*>(arguments[address.argument]);
-      pointers[i] = start + address.byte_offset;
-    }
+    if (step.is_prepared != are_prepared) continue;
+    const size_t count = step.addresses.size();
+    if (count > few.size()) many.resize(count);
+    const std::span<void*> pointers(count > few.size() ? many.data() : few.data(), count);
+    std::ranges::transform(step.addresses, pointers.begin(), resolve);
     step.kernel->launch({pointers, base + step.scratch_byte_offset, stream});
   }
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "plan/planner.h"
+#include "runtime/device.h"
 
 namespace opgraph::runtime {
 
@@ -39,12 +40,20 @@ class Program {
   /// Whether the results are right when an output is given the very buffer of an input.
   bool may_share(size_t input, size_t output) const;
 
+  /// The same program, less the steps that depend on nothing but the arguments that are not null here. Those run now,
+  /// into memory that the new program owns. The device must be current.
+  Program prepared(std::span<void* const> constants, const Queue& queue) const;
+
   void load() const;
   /// The device must be current, and the addresses checked.
-  void run(std::span<void* const> arguments, void* workspace, void* stream) const;
+  void run(std::span<void* const> arguments, void* workspace, void* stream) const {
+    launch_steps(false, arguments, workspace, stream);
+  }
 
  private:
+  // What an address counts from, if not from an argument.
   static constexpr size_t kWorkspace = SIZE_MAX;
+  static constexpr size_t kPrepared = SIZE_MAX - 1;
 
   struct Address {
     size_t argument = kWorkspace;
@@ -55,16 +64,20 @@ class Program {
   struct Step {
     std::shared_ptr<const plan::Kernel> kernel;
     std::vector<Address> addresses;
+    size_t input_count = 0;
     int64_t scratch_byte_offset = 0;
+    bool is_prepared = false;
   };
 
   void lay_out_workspace();
+  void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const;
 
   plan::Plan plan_;
   std::vector<Step> steps_;
   std::vector<Argument> arguments_;
   std::vector<size_t> outputs_;
   int64_t workspace_byte_size_ = 0;
+  std::shared_ptr<const Allocation> prepared_memory_;
 };
 
 /// Artifacts from a plan file, by the id of their bid.

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct Executable::State {
 
   std::shared_ptr<const Subject> subject;
   Program program;
+  /// Takes the program's place once constants have been given.
+  std::optional<Program> prepared;
   /// Programs for other shapes and alignments, built on first need.
   mutable LruCache<Program> variants{kMostVariants};
 };
