@@ -71,7 +71,7 @@ class WholeAttention {
  private:
   Expression length(std::string_view port, int64_t size) const {
     if (!op_.has(port)) return op_.filled(DataType::INT64, {1, 1, 1, 1}, static_cast<double>(size));
-    return minimum(maximum(op_.integer(port), 0), size);
+    return clamp(op_.integer(port), 0, size);
   }
 
   Expression scaled(const Expression& x, std::string_view port) const {

@@ -36,7 +36,7 @@ void infer_causal_conv1d_backward(Inference& in) {
 Expression delayed(const Expression& x, int64_t delay) {
   const int64_t size = x.size(2);
   const int64_t shift = std::min(std::abs(delay), size);
-  return delay >= 0 ? x.pad(2, shift, 0).slice(2, 0, size) : x.pad(2, 0, shift).slice(2, shift, size);
+  return delay >= 0 ? x.slice(2, 0, size - shift).pad(2, shift, 0) : x.slice(2, shift, size - shift).pad(2, 0, shift);
 }
 
 /// The sum over the taps; `direction` is 1 for the convolution and -1 for its transpose.

@@ -98,6 +98,9 @@ Expression where(const Expression& mask, const Expression& a, const Expression& 
 
 Expression maximum(const Expression& a, const Expression& b) { return apply(PointwiseMode::MAX, {a, b}); }
 Expression minimum(const Expression& a, const Expression& b) { return apply(PointwiseMode::MIN, {a, b}); }
+Expression clamp(const Expression& x, const Expression& low, const Expression& high) {
+  return minimum(maximum(x, low), high);
+}
 Expression exp(const Expression& x) { return apply(PointwiseMode::EXP, {x}); }
 Expression log(const Expression& x) { return apply(PointwiseMode::LOG, {x}); }
 Expression rsqrt(const Expression& x) { return apply(PointwiseMode::RSQRT, {x}); }

@@ -40,8 +40,8 @@ class Expression {
   Expression broadcast(const Dims& dims) const { return with(builder_->broadcast(id_, dims)); }
   Expression transpose() const { return with(builder_->transpose(id_)); }
   Expression transpose(const Dims& permutation) const { return with(builder_->transpose(id_, permutation)); }
-  Expression slice(int64_t axis, int64_t start, int64_t size) const {
-    return with(builder_->slice_axis(id_, axis, start, size));
+  Expression slice(int64_t axis, int64_t start, int64_t size, int64_t step = 1) const {
+    return with(builder_->slice_axis(id_, axis, start, size, step));
   }
 
   /// Computes in the widest type among the operands; the mask of a selection has no say.
@@ -84,6 +84,7 @@ Expression equal(const Expression& a, const Expression& b);
 Expression where(const Expression& mask, const Expression& a, const Expression& b);
 Expression maximum(const Expression& a, const Expression& b);
 Expression minimum(const Expression& a, const Expression& b);
+Expression clamp(const Expression& x, const Expression& low, const Expression& high);
 Expression exp(const Expression& x);
 Expression log(const Expression& x);
 Expression rsqrt(const Expression& x);

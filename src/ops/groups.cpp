@@ -12,28 +12,25 @@ double neutral_element(ReductionMode mode) {
   return mode == ReductionMode::MUL || mode == ReductionMode::MUL_NO_ZEROS ? 1 : 0;
 }
 
-Expression clamped_rows(const Expression& rows, int64_t row_count) {
-  return minimum(maximum(rows.in(DataType::INT32), 0), row_count);
+Expression as_column(const Expression& offsets) {
+  return offsets.reshape({volume(offsets.dims()), 1, 1}).in(DataType::INT32);
 }
 
-Expression next_offsets(const Expression& offsets) {
-  const int64_t count = volume(offsets.dims());
-  const Expression column = offsets.reshape({count, 1, 1});
-  return count == 0 ? column
-                    : column.cast(DataType::INT32).pad(0, 0, 1, std::numeric_limits<int32_t>::max()).slice(0, 1, count);
+Expression group_ends(const Expansion& op, const Expression& begin, int64_t row_count) {
+  const Expression next = op.iota(begin.dims(), 0) + 1;
+  return where(next < begin.size(0), maximum(begin.gather(next, 0), begin), row_count);
 }
 
 }  // namespace
 
-RowGroups::RowGroups(const Expression& offsets, int64_t row_count)
-    : begin(clamped_rows(offsets.reshape({volume(offsets.dims()), 1, 1}), row_count)),
-      end(maximum(clamped_rows(next_offsets(offsets), row_count), begin)) {}
+RowGroups::RowGroups(const Expansion& op, std::string_view port, int64_t row_count)
+    : begin(clamp(as_column(op[port]), 0, row_count)), end(group_ends(op, begin, row_count)) {}
 
 void reduce_groups(const Expansion& op) {
   const auto mode = op.node().get<ReductionMode>("mode");
   const Expression x = op["X"];
   const Dims dims = op.output_dims("Y");
-  const RowGroups groups(op["Group_offset"], x.size(1));
+  const RowGroups groups(op, "Group_offset", x.size(1));
   const Expression row = op.iota(x.dims(), 1);
   const Expression members = where((groups.begin <= row) & (row < groups.end), x, neutral_element(mode));
   if (mode != ReductionMode::AVG) {

@@ -10,8 +10,8 @@ struct RowGroups {
   Expression begin;
   Expression end;
 
-  /// `offsets` holds each group's first row; the last group runs to the final row.
-  RowGroups(const Expression& offsets, int64_t row_count);
+  /// The input on `port` holds each group's first row; the last group runs to the final row.
+  RowGroups(const Expansion& op, std::string_view port, int64_t row_count);
 
   int64_t count() const { return begin.size(0); }
 };

@@ -14,7 +14,7 @@ class GroupTiles {
  public:
   GroupTiles(const Expansion& op, int64_t row_count)
       : op_(op),
-        groups_(op["FirstTokenOffset"], row_count),
+        groups_(op, "FirstTokenOffset", row_count),
         row_count_(row_count),
         height_(std::max<int64_t>(ceil_div(row_count, groups_.count()), 1)),
         count_((row_count + groups_.count() * (height_ - 1)) / height_),
@@ -125,10 +125,11 @@ void infer_moe_backward(Inference& in) {
 void decompose_moe_backward(Builder& builder, const ir::Node& node) {
   const Expansion op(builder, node);
   const GroupTiles tiles(op, op["Token"].size(1));
-  const Expression products = matmul(tiles.tiles_of(op["Token"]).transpose(), tiles.tiles_of(op["DOutput"]));
+  // The transposed products have k fastest, as the result does by default.
+  const Expression products = matmul(tiles.tiles_of(op["DOutput"]).transpose(), tiles.tiles_of(op["Token"]));
   const Expression zeros =
       op.filled(products.type(), with_size(products.dims(), 0, volume(op["FirstTokenOffset"].dims())), 0);
-  op.define("DWeight", scatter(zeros, tiles.group(), products, 0, ScatterMode::ADD));
+  op.define("DWeight", scatter(zeros, tiles.group(), products, 0, ScatterMode::ADD).transpose());
 }
 
 }  // namespace

@@ -1,10 +1,7 @@
-#include <algorithm>
 #include <cmath>
-#include <limits>
-#include <optional>
 
-#include "ops/expression.h"
 #include "ops/inference.h"
+#include "ops/pooling.h"
 #include "ops/rows.h"
 
 namespace opgraph::ops {
@@ -76,81 +73,6 @@ void infer_resample(Inference& in) {
   in.give_channels_last("Index", dims);
 }
 
-Expression clamped_index(const Expression& index, int64_t size) { return minimum(maximum(index, 0), size - 1); }
-
-/// The elements of every window, as [N, C, output dims..., window dims...].
-struct Windows {
-  Expression elements;
-  Expression is_real;  ///< as opposed to padding
-};
-
-Windows gather_windows(const Expansion& op, const Dims& dims) {
-  const Dims x = op["X"].dims();
-  const int64_t spatial_rank = std::ssize(x) - 2;
-  const DataType index_type = volume(x) + volume(dims) < int64_t{1} << 30 ? DataType::INT32 : DataType::INT64;
-  Expression position = op.filled(index_type, {1}, 0);
-  Expression is_real = op.filled(DataType::INT32, {1}, 1);
-  Dims flat = with_size(with_size(Dims(dims.size(), 1), 0, x[0]), 1, x[1]);
-  for (int64_t axis = 2; axis < std::ssize(x); ++axis) {
-    const WindowAxis along = window_axis(op.node(), axis - 2);
-    const Expression index =
-        op.iota(dims, axis).in(index_type) * along.stride + op.iota(dims, axis + spatial_rank) - along.pre;
-    position = position * x[axis] + clamped_index(index, x[axis]);
-    if (along.pre > 0 || along.post > 0) is_real = is_real & (index >= 0) & (index < x[axis]);
-    flat[2] *= x[axis];
-  }
-  return {op["X"].reshape(flat).gather(position, 2), is_real};
-}
-
-/// Nothing if the padding repeats the edge.
-std::optional<double> padding_value(const ir::Node& node) {
-  const auto mode = node.get<ResampleMode>("resampling_mode");
-  const auto padding = node.get<PaddingMode>("padding_mode");
-  if (mode == ResampleMode::AVGPOOL_EXCLUDE_PADDING || padding == PaddingMode::ZERO_PAD) return 0;
-  if (padding == PaddingMode::EDGE_VAL_PAD) return std::nullopt;
-  if (mode == ResampleMode::MAXPOOL || padding == PaddingMode::NEG_INF_PAD)
-    return -std::numeric_limits<double>::infinity();
-  return 0;
-}
-
-bool has_padding_as_wide_as_window(const ir::Node& node, size_t spatial_rank) {
-  for (size_t axis = 0; axis < spatial_rank; ++axis) {
-    const WindowAxis along = window_axis(node, axis);
-    if (std::max(along.pre, along.post) >= along.window) return true;
-  }
-  return false;
-}
-
-void pool(const Expansion& op) {
-  Dims dims = op.output_dims("Y");
-  Dims result = dims;
-  Dims window;
-  for (size_t axis = 2; axis < op["X"].dims().size(); ++axis) {
-    window.push_back(static_cast<int64_t>(window_axis(op.node(), axis - 2).window));
-    dims.push_back(window.back());
-    result.push_back(1);
-  }
-  const Windows windows = gather_windows(op, dims);
-  const std::optional<double> fill = padding_value(op.node());
-  const Expression elements = fill ? where(windows.is_real, windows.elements, *fill) : windows.elements;
-  const auto mode = op.node().get<ResampleMode>("resampling_mode");
-  if (mode == ResampleMode::MAXPOOL) {
-    const Expression peak = elements.reduce(ReductionMode::MAX, result);
-    const Expression is_peak = equal(elements, peak) | equal(equal(elements, elements), 0);
-    const Expression place = op.positions(with_rank(window, dims.size())).in(DataType::INT32);
-    // As in cuDNN, a window that lies wholly in minus infinite padding gives the lowest finite number.
-    const bool may_be_empty = fill && std::isinf(*fill) && has_padding_as_wide_as_window(op.node(), window.size());
-    const Expression lowest = -largest_finite(op.output_type("Y"));
-    op.define("Y", may_be_empty ? where(windows.is_real.broadcast(dims).sum(result), peak, lowest) : peak);
-    op.define("Index", where(is_peak, place, volume(window)).reduce(ReductionMode::MIN, result));
-  } else if (mode == ResampleMode::AVGPOOL_INCLUDE_PADDING) {
-    op.define("Y", elements.mean(result));
-  } else {
-    const Expression count = windows.is_real.broadcast(dims).sum(result);
-    op.define("Y", elements.sum(result) / maximum(count, 1));
-  }
-}
-
 /// Samples X at the middle of each window, an axis at a time. Beyond the ends, the edge repeats.
 void interpolate(const Expansion& op) {
   const Dims dims = op.output_dims("Y");
@@ -163,7 +85,7 @@ void interpolate(const Expansion& op) {
     const Expression place = op.iota(dims, axis).in(DataType::DOUBLE) * along.stride + first_middle;
     const Expression low = apply(PointwiseMode::FLOOR, {is_nearest ? place + kFractionSlack : place});
     const auto at = [&](const Expression& index) {
-      return y.gather(clamped_index(index, size).cast(DataType::INT64), axis);
+      return y.gather(clamp(index, 0, size - 1).cast(DataType::INT64), axis);
     };
     const Expression weight = (place - low).in(op.builder().compute_type());
     y = is_nearest ? at(low) : at(low) * (1 - weight) + at(low + 1) * weight;
@@ -173,11 +95,16 @@ void interpolate(const Expansion& op) {
 
 void decompose_resample(Builder& builder, const ir::Node& node) {
   const Expansion op(builder, node);
-  if (is_pooling(node)) {
-    pool(op);
-  } else {
+  if (!is_pooling(node)) {
     interpolate(op);
+    return;
   }
+  std::vector<PoolingAxis> axes;
+  for (size_t axis = 2; axis < op["X"].dims().size(); ++axis) {
+    const auto [window, stride, pre, post] = window_axis(node, axis - 2);
+    axes.push_back({std::llround(window), std::llround(stride), std::llround(pre), std::llround(post)});
+  }
+  pool(op, axes);
 }
 
 }  // namespace

@@ -41,6 +41,15 @@ def test_half_overflows_to_infinity(g):
     check(g, {g.identity(*inputs(g, floats(1e10, -1e10))).set_data_type(torch.half): floats(INF, -INF)})
 
 
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [(torch.float8_e4m3fn, [2.75, 192, 288, 448, -448, NAN]), (torch.float8_e5m2, [2.5, 192, 320, 57344, -57344, NAN])],
+)
+def test_fp8_saturates_as_in_a_fused_kernel(g, dtype, expected):
+    x = floats(2.7, 200, 300, 1e10, -INF, NAN)
+    check(g, {g.identity(*inputs(g, x)).set_data_type(dtype): floats(*expected)})
+
+
 def test_mod_and_pow(g):
     remainders = g.mod(*inputs(g, floats(5.5, -5.5, 5.5, -5.5), floats(2, 2, -2, -2)))
     powers = g.pow(*inputs(g, floats(-2, -2, 0), floats(3, 0.5, 0)))

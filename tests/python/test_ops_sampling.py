@@ -42,6 +42,21 @@ def test_average_pooling(g):
     check(g, {including: total / 6, excluding: total / count.clamp(min=1)})
 
 
+@pytest.mark.parametrize(
+    ("window", "stride", "padding"), [([7, 6], [2, 6], [3, 2]), ([9, 14], [1, 1], [0, 0]), ([1, 1], [2, 3], [0, 0])]
+)
+def test_pooling_over_large_and_single_windows(g, window, stride, padding):
+    x = randn(2, 3, 9, 14)
+    [a] = inputs(g, x)
+    peak, index = g.resample(a, resample_mode.MAXPOOL, window, stride, padding, padding, generate_index=True)
+    mean, _ = g.resample(a, resample_mode.AVGPOOL_EXCLUDE_PADDING, window, stride, padding, padding)
+    padded = F.pad(x, [padding[1]] * 2 + [padding[0]] * 2, value=-INF)
+    largest, place = padded.unfold(2, window[0], stride[0]).unfold(3, window[1], stride[1]).flatten(-2).max(-1)
+    check(
+        g, {peak: largest, index: place.int(), mean: F.avg_pool2d(x, window, stride, padding, count_include_pad=False)}
+    )
+
+
 def test_pooling_in_one_and_three_dimensions(g):
     line, cube = randn(2, 3, 9), randn(1, 2, 4, 5, 6)
     a, b = inputs(g, line, cube)
