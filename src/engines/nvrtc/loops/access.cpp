@@ -65,8 +65,7 @@ Run run_along(const Loop& loop, const Tiling& tiling, const Instruction& access,
   if (!is_store && std::ranges::any_of(access.operands, varies)) return Run::SCATTERED;
 
   const std::vector<Digit> along = digits(loop, axes, access.strides);
-  const bool may_carry = along.size() > 1 && (tiling.has_edges() || along[0].extent % size != 0);
-  if (may_carry) return Run::SCATTERED;
+  if (may_carry(along, tiling, size)) return Run::SCATTERED;
   if (along[0].stride == 0) return Run::SAME;
   return along[0].stride == 1 && is_aligned(loop, tiling, access, axes, size) ? Run::VECTOR : Run::SCATTERED;
 }
@@ -86,6 +85,10 @@ std::vector<Digit> digits(const Loop& loop, AxisSet axes, const Dims& strides) {
     divisor *= loop.extents[axis];
   }
   return result;
+}
+
+bool may_carry(const std::vector<Digit>& along, const Tiling& tiling, int64_t size) {
+  return along.size() > 1 && (tiling.has_edges() || along[0].extent % size != 0);
 }
 
 std::string position(const Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,

@@ -18,6 +18,9 @@ struct Digit {
 /// The digits of the flattened index along `axes`, the fastest first, and as few as `strides` allow.
 std::vector<Digit> digits(const fusion::Loop& loop, fusion::AxisSet axes, const Dims& strides);
 
+/// Whether a side of a chunk, of `size` elements, may cross into another value of any but the fastest digit.
+bool may_carry(const std::vector<Digit>& along, const Tiling& tiling, int64_t size);
+
 /// An expression for `offset + dot(index, strides)`, given expressions for the row and the column.
 std::string position(const fusion::Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,
                      const std::string& row, const std::string& col);

@@ -76,17 +76,21 @@ std::string Values::name(int idx, const Place& place) {
   return concat(value_name(idx), '[', place.r.value(), ']');
 }
 
+/// Of a flattened column, only the digits that can differ from those of an earlier one are worked out again.
 std::string Values::position_at(const Dims& strides, int64_t offset, const Place& place) const {
-  const std::string row = place.r.from(place.row);
+  const auto at = [&](const std::string& col) {
+    return position(work_.loop, tiling_, strides, offset, place.r.from(place.row), col);
+  };
   const std::vector<Digit> along = digits(work_.loop, tiling_.col_axes, strides);
-  const int64_t chunk_stride = tiling_.teams.member_count() * tiling_.chunk_col_size;
-  if (along.size() <= 1 || tiling_.has_edges() || chunk_stride % along.back().divisor != 0) {
-    return position(work_.loop, tiling_, strides, offset, row, place.c.from("col_idx"));
+  if (along.size() <= 1 || may_carry(along, tiling_, tiling_.chunk_col_size)) return at(place.c.from("col_idx"));
+
+  const Digit& slowest = along.back();
+  std::string first = at("col_idx");
+  if (tiling_.teams.member_count() * tiling_.chunk_col_size % slowest.divisor == 0) {
+    first = at("first_col_idx");
+    if (slowest.stride != 0) first += concat(" + (col_idx - first_col_idx) / ", slowest.divisor, " * ", slowest.stride);
   }
-  // A thread's chunks differ in the slowest digit alone, so the others are worked out once.
-  const std::string first = position(work_.loop, tiling_, strides, offset, row, place.c.from("first_col_idx"));
-  if (along.back().stride == 0) return first;
-  return concat(first, " + (col_idx - first_col_idx) / ", along.back().divisor, " * ", along.back().stride);
+  return along[0].stride == 0 ? first : place.c.from(first, along[0].stride);
 }
 
 std::string Values::expression(int idx, const Place& place) {
