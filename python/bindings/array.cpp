@@ -232,8 +232,9 @@ Array read_object(py::handle object, void* stream, Layout* layout) {
   const Reader reader = reader_for(object);
   if (reader.describe) {
     DLTensor tensor;
-    if (reader.describe(object.ptr(), &tensor) != 0) throw py::error_already_set();
-    return read_dltensor(tensor, py::reinterpret_borrow<py::object>(object), layout);
+    if (reader.describe(object.ptr(), &tensor) == 0)
+      return read_dltensor(tensor, py::reinterpret_borrow<py::object>(object), layout);
+    PyErr_Clear();  // DLPack cannot describe it; the accessors can
   }
   if (reader.kind == Reader::TORCH) return read_torch(object, layout);
   if (reader.kind == Reader::NUMPY) return read_numpy(object, layout);
