@@ -65,7 +65,7 @@ class WholeAttention {
     define_gradient("DQ", matmul(g, op_.has("K_FOR_DQ") ? keys("K_FOR_DQ") : k));
     define_gradient("DK", matmul(g.transpose(), op_.has("Q_FOR_DK") ? queries("Q_FOR_DK") : q));
     define_gradient("DV", matmul(kept.transpose(), op_.has("DO_FOR_DV") ? queries("DO_FOR_DV") : gradient));
-    if (op_.wants("ROW_DSINK")) op_.define("ROW_DSINK", in_length(-exp(op_["SINK"] - op_["STATS"]) * delta, 0));
+    if (op_.has("ROW_DSINK")) op_.define("ROW_DSINK", in_length(-exp(op_["SINK"] - op_["STATS"]) * delta, 0));
   }
 
  private:
@@ -161,7 +161,7 @@ class WholeAttention {
   }
 
   void define_row_amax(std::string_view port, const Expression& x) const {
-    if (op_.wants(port)) op_.define(port, x.reduce(ReductionMode::AMAX, with_size(x.dims(), 3, 1)));
+    if (op_.has(port)) op_.define(port, x.reduce(ReductionMode::AMAX, with_size(x.dims(), 3, 1)));
   }
 
   /// Sums `product` over the heads that share one of the output's.

@@ -18,10 +18,6 @@ DataType wider(DataType a, DataType b) {
   return DataType::NOT_SET;
 }
 
-bool has_port(const std::vector<ir::Port>& ports, std::string_view name) {
-  return std::ranges::count(ports, name, &ir::Port::name) > 0;
-}
-
 }  // namespace
 
 Expression::Expression(Builder& builder, ir::ValueId id, DataType arithmetic)
@@ -51,7 +47,7 @@ Expression apply(PointwiseMode mode, std::initializer_list<Expression> operands)
     const bool is_mask = mode == PointwiseMode::BINARY_SELECT && &operand == operands.end() - 1;
     if (!is_mask) type = wider(type, operand.arithmetic_);
   }
-  if (builder == nullptr) throw std::logic_error("an expression needs an operand from a graph");
+  expect(builder != nullptr, "an expression needs an operand from a graph");
   if (type == DataType::NOT_SET) type = builder->compute_type();
   std::vector<ir::ValueId> ids;
   for (const Expression& operand : operands) {
@@ -110,12 +106,6 @@ Dims with_size(Dims dims, int64_t axis, int64_t size) {
   return dims;
 }
 
-bool Expansion::has(std::string_view port) const { return has_port(node_.op->inputs, port) && node_.has_input(port); }
-
-bool Expansion::wants(std::string_view port) const {
-  return has_port(node_.op->outputs, port) && node_.has_output(port);
-}
-
 Expression Expansion::integer(std::string_view port) const {
   const Expression operand = (*this)[port];
   return operand.in(operand.type() == DataType::INT64 ? DataType::INT64 : DataType::INT32);
@@ -138,7 +128,7 @@ Expression Expansion::filled(DataType type, const Dims& dims, double number) con
 }
 
 void Expansion::define(std::string_view port, const Expression& result) const {
-  if (wants(port)) builder_.define(node_.output(port), result.id());
+  if (has(port)) builder_.define(node_.output(port), result.id());
 }
 
 }  // namespace opgraph::ops

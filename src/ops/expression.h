@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/builder.h"
+#include "ops/ports.h"
 
 namespace opgraph::ops {
 
@@ -100,9 +101,7 @@ class Expansion {
   Builder& builder() const { return builder_; }
   const ir::Node& node() const { return node_; }
 
-  /// Whether the node has such an input; `wants` asks the same of an output.
-  bool has(std::string_view port) const;
-  bool wants(std::string_view port) const;
+  bool has(std::string_view port) const { return value_on(node_, port) != ir::kNone; }
   Expression operator[](std::string_view port) const { return {builder_, node_.input(port)}; }
   /// An input that holds positions or counts.
   Expression integer(std::string_view port) const;

@@ -28,12 +28,6 @@ Dims order_like(const ir::Value& value) {
   return may_overlap(value.dims, value.strides) ? row_major_order(value.rank()) : order_of(value.strides);
 }
 
-ir::ValueId Inference::id(std::string_view port) const {
-  const bool is_input = std::ranges::count(node_.op->inputs, port, &ir::Port::name) > 0;
-  if (is_input) return node_.input(port);
-  return std::ranges::count(node_.op->outputs, port, &ir::Port::name) > 0 ? node_.output(port) : ir::kNone;
-}
-
 void Inference::refuse(ErrorCode code, const std::string& message) const { fail(code, node_.label(), ": ", message); }
 
 void Inference::check_rank(std::string_view port, size_t least, size_t most) const {

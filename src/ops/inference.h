@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "ir/description.h"
+#include "ops/ports.h"
 
 namespace opgraph::ops {
 
@@ -39,8 +40,7 @@ class Inference {
   const ir::Graph& graph() const { return graph_; }
   const ir::Node& node() const { return node_; }
 
-  /// The value on an input or output port; kNone if there is none.
-  ir::ValueId id(std::string_view port) const;
+  ir::ValueId id(std::string_view port) const { return value_on(node_, port); }
   bool has(std::string_view port) const { return id(port) != ir::kNone; }
   const ir::Value& operator[](std::string_view port) const { return graph_[id(port)]; }
   Mention mention(std::string_view port) const { return {graph_, id(port), port}; }

@@ -1,7 +1,6 @@
 #include "ops/lower.h"
 
 #include <algorithm>
-#include <iterator>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -21,22 +20,6 @@ namespace {
 
 using ir::Node;
 using ir::ValueId;
-
-/// Leaves out the optional outputs that nobody reads, and the nodes that are then of no use.
-void drop_unread_results(ir::Graph& graph) {
-  std::vector<bool> is_read(graph.values.size());
-  const auto is_needed = [&](ValueId id) { return id != ir::kNone && (is_read[id] || !graph[id].is_virtual()); };
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    for (size_t port = 0; port < node->outputs.size(); ++port) {
-      if (node->op->outputs[port].is_optional && !is_needed(node->outputs[port])) node->outputs[port] = ir::kNone;
-    }
-    for (const ValueId id : ir::connected(node->inputs)) is_read[id] = true;
-    kept.push_back(std::move(*node));
-  }
-  graph.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
-}
 
 std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner);
 
@@ -80,8 +63,10 @@ class Lowering {
     } else if (node.is(kReduction)) {
       lower_reduction(std::move(node));
     } else if (node.is(kMatmul)) {
-      lower_matmul(std::move(node));
-    } else if (node.is(kGather) || node.is(kScatter) || node.is(kPad)) {
+      lower_matmul(node);
+    } else if (node.is(kPad)) {
+      lower_pad(node);
+    } else if (node.is(kGather) || node.is(kScatter)) {
       lower_indexing(node);
     } else if (node.is(kBlockScaleQuantize) && is_reordered(node.output("scale"))) {
       lower_reordering_quantize(std::move(node));
@@ -137,8 +122,9 @@ class Lowering {
   /// A stand-in may have a narrower type than was declared, which must not lead the planner to round the other operand.
   void restore_operand_types(const Node& declared, Node& node) {
     if (builder_.type(node.inputs[0]) == builder_.type(node.inputs[1])) return;
-    for (const size_t port : {0, 1})
+    for (const size_t port : {0, 1}) {
       node.inputs[port] = builder_.cast(node.inputs[port], declared_[declared.inputs[port]].type);
+    }
   }
 
   /// Adds a node whose one result has these dims, which its declared output may restate or broadcast.
@@ -196,7 +182,7 @@ class Lowering {
     return where(is_inside, x.in(arithmetic_type(x.type())), fill).cast(x.type());
   }
 
-  void lower_matmul(Node node) {
+  void lower_matmul(const Node& node) {
     const Expansion op(builder_, node);
     const size_t rank = std::max(op["A"].dims().size(), op["B"].dims().size());
     const Expression a = cut_off(op, "K_override", op["A"].with_rank(rank), -1, 0);
@@ -213,18 +199,16 @@ class Lowering {
     op.define("C", cut_off(op, "N_override", cut_off(op, "M_override", c, -2, padding), -1, padding));
   }
 
+  void lower_pad(const Node& node) {
+    const auto fill = node.get<double>("value");
+    ValueId x = node.input("X");
+    if (round_to(builder_.type(x), fill) != fill) x = builder_.cast(x, builder_.type(node.output("Y")));
+    deliver(node.output("Y"), builder_.pad(x, node.get<Dims>("pre_padding"), node.get<Dims>("post_padding"), fill));
+  }
+
   void lower_indexing(const Node& node) {
     const Expansion op(builder_, node);
     const Expression x = op["X"];
-    if (node.is(kPad)) {
-      // The fill value need not be one that the operand's type can hold.
-      const DataType type = holds_exactly(op.output_type("Y"), x.type()) ? op.output_type("Y") : x.type();
-      const auto fill = node.get<double>("value");
-      const ValueId source = round_to(x.type(), fill) == fill ? x.id() : x.cast(type).id();
-      deliver(node.outputs[0],
-              builder_.pad(source, node.get<Dims>("pre_padding"), node.get<Dims>("post_padding"), fill));
-      return;
-    }
     const size_t rank = x.dims().size();
     const int64_t axis = wrapped_axis(node.get<int64_t>("axis"), rank);
     const Expression index = op["INDEX"].with_rank(rank);
@@ -278,6 +262,19 @@ class Lowering {
   std::vector<ValueId> stand_ins_;  ///< for each declared value, the one that its readers take
 };
 
+/// The passes do not look into subgraphs.
+void drop_unread_nodes(ir::Graph& modifier) {
+  std::vector<bool> is_read(modifier.values.size());
+  const auto is_unread = [&](const Node& node) {
+    return modifier[node.outputs[0]].is_virtual() && !is_read[node.outputs[0]];
+  };
+  for (size_t index = modifier.nodes.size(); index-- > 0;) {
+    if (is_unread(modifier.nodes[index])) continue;
+    for (const ValueId id : ir::connected(modifier.nodes[index].inputs)) is_read[id] = true;
+  }
+  std::erase_if(modifier.nodes, is_unread);
+}
+
 std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner) {
   ir::Graph declared = *owner.subgraph;
   for (Node& node : declared.nodes) {
@@ -294,7 +291,7 @@ std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner) {
     if (node.is(ir::OpClass::COMPOSITE)) node.op->decompose(builder, node);
     return node.is(ir::OpClass::COMPOSITE);
   });
-  drop_unread_results(modifier);
+  drop_unread_nodes(modifier);
   for (const Node& node : modifier.nodes) {
     decline_unless(node.is(kPointwise), owner.label(), ": its score modifier needs a ", node.op->name,
                    ", but may hold only pointwise nodes");
@@ -323,7 +320,6 @@ void drop_unused_arguments(const ir::Graph& declared, ir::Graph& graph) {
 ir::Graph lower(const ir::Description& description) {
   ir::Graph graph = Lowering(description.graph).run();
   split_complex_values(graph);
-  drop_unread_results(graph);
   drop_unused_arguments(description.graph, graph);
   return graph;
 }

@@ -10,8 +10,8 @@ namespace opgraph::ops {
 void infer(ir::Description& description);
 
 /// The logical form of an inferred graph whose arguments have uids: the form that ops/ops.h describes, with composite
-/// ops still whole. Every argument that a node uses keeps its uid and its bytes, though its dims and type may be
-/// restated (a reordered scale, a complex tensor); one that no node uses is no longer an argument.
+/// ops other than attention still whole. Every argument that a node uses keeps its uid and its bytes, though its dims
+/// and type may be restated (a reordered scale, a complex tensor); one that no node uses is no longer an argument.
 ir::Graph lower(const ir::Description& description);
 
 }  // namespace opgraph::ops

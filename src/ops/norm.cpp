@@ -189,7 +189,7 @@ void infer_running_statistics(Inference& in, const Dims& dims) {
 void define_running_statistics(const Expansion& op, const Expression& mean, const Expression& variance,
                                const Expression& count) {
   for (const auto& [previous, next] : kRunningStatistics) {
-    if (!op.wants(next)) continue;
+    if (!op.has(next)) continue;
     const Expression current = next == "NEXT_RUNNING_MEAN" ? mean : variance * (count / maximum(count - 1, 1));
     const Expression momentum = op["MOMENTUM"].reshape({1});
     op.define(next, (1 - momentum) * op[previous].reshape(mean.dims()) + momentum * current);

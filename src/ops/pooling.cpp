@@ -135,7 +135,7 @@ void define_maximum(const Expansion& op, const Windows& windows, std::span<const
     const Expression is_nan = equal(equal(element, element), 0);
     return where(equal(element, peak) | is_nan, place, windows.size());
   };
-  if (op.wants("Index")) op.define("Index", windows.combine(ReductionMode::MIN, place_if_peak));
+  if (op.has("Index")) op.define("Index", windows.combine(ReductionMode::MIN, place_if_peak));
 
   // As in cuDNN, a window that lies wholly in minus infinite padding gives the lowest finite number.
   const auto has_empty_windows = [](const PoolingAxis& along) {

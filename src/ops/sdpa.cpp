@@ -3,22 +3,11 @@
 #include <algorithm>
 
 #include "ops/expression.h"
+#include "ops/ports.h"
 #include "ops/rows.h"
 
 namespace opgraph::ops {
 namespace {
-
-/// The names of the ports on which `id` stands; an extra input has an empty one.
-std::vector<std::string_view> ports_of(const ir::Node& node, ir::ValueId id) {
-  std::vector<std::string_view> names;
-  for (size_t port = 0; port < node.inputs.size(); ++port) {
-    if (node.inputs[port] == id) names.push_back(port < node.op->inputs.size() ? node.op->inputs[port].name : "");
-  }
-  for (size_t port = 0; port < node.outputs.size(); ++port) {
-    if (node.outputs[port] == id) names.push_back(node.op->outputs[port].name);
-  }
-  return names;
-}
 
 int64_t sdpa_key_count(const ir::Graph& graph, const ir::Node& node) {
   const auto dims = [&](std::string_view port) -> const Dims& { return graph[node.input(port)].dims; };

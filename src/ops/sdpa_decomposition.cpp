@@ -54,7 +54,7 @@ class Anchoring {
     connect_gradient("K", factor({"Scale_dP", "Descale_dP", "Descale_Q"}), scale);
     connect_gradient("V", factor({"Scale_S", "Descale_S", "Descale_dO"}), {});
     connect_amax("ROW_AMAX_G", "Amax_dP", score_, scale);
-    if (op_.wants("dBias")) {
+    if (op_.has("dBias")) {
       const Dims dims = with_rank(op_.output_dims("dBias"), 4);
       connect_sum("DS", score_, "dBias", Dims(dims.end() - 4, dims.end()));
     }
@@ -210,7 +210,7 @@ class Anchoring {
       anchor_.set_input("OFFSET", scalar(op_["Offset"], DataType::INT64).id());
       return;
     }
-    if (op_.wants("RNG_DUMP")) op_.define("RNG_DUMP", op_.filled(DataType::FLOAT, score_, 1));
+    if (op_.has("RNG_DUMP")) op_.define("RNG_DUMP", op_.filled(DataType::FLOAT, score_, 1));
     if (!op_.has("Dropout_mask")) return;
     connect("DROPOUT_MASK", op_["Dropout_mask"].with_rank(4));
     connect_factor("DROPOUT_SCALE", factor({"Dropout_scale"}).value_or(op_.filled(DataType::FLOAT, {1, 1, 1, 1}, 1)));
@@ -252,7 +252,7 @@ class Anchoring {
   }
 
   void connect_statistic(std::string_view port, std::string_view target) {
-    if (!op_.wants(target)) return;
+    if (!op_.has(target)) return;
     const Dims row = with_size(score_, 3, 1);
     const ir::Value& output = value(op_.node().output(target));
     if (output.is_ragged || (output.dims == row && holds_exactly(output.type, DataType::FLOAT))) {
@@ -263,7 +263,7 @@ class Anchoring {
   }
 
   void connect_sum(std::string_view port, const Dims& dims, std::string_view target, const Dims& target_dims) {
-    if (!op_.wants(target)) return;
+    if (!op_.has(target)) return;
     if (op_.output_dims(target) == dims && port == "DS") {
       connect_result(port, target);
     } else {
@@ -272,7 +272,7 @@ class Anchoring {
   }
 
   void connect_amax(std::string_view port, std::string_view target, const Dims& dims, const Factor& factor) {
-    if (!op_.wants(target)) return;
+    if (!op_.has(target)) return;
     const Factor magnitude = factor ? Factor(apply(PointwiseMode::ABS, {*factor})) : factor;
     pending_.push_back(
         {std::string(target), new_result(port, with_size(dims, 3, 1)), ReductionMode::AMAX, Dims(4, 1), magnitude});

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "engines/reference/arithmetic.h"
 #include "engines/reference/nodes.h"
+#include "ops/ports.h"
 #include "ops/random.h"
 
 namespace opgraph::reference {
@@ -78,14 +79,8 @@ class Sequence {
 
   /// The tensor on an input or output port; null if there is none.
   const Tensor* find(std::string_view port) const {
-    for (const auto& [names, ids] :
-         {std::pair(&node_.op->inputs, &node_.inputs), std::pair(&node_.op->outputs, &node_.outputs)}) {
-      const auto found = std::ranges::find(*names, port, &ir::Port::name);
-      if (found == names->end()) continue;
-      const ir::ValueId id = (*ids)[found - names->begin()];
-      return id == ir::kNone ? nullptr : &frame_[id];
-    }
-    return nullptr;
+    const ir::ValueId id = ops::value_on(node_, port);
+    return id == ir::kNone ? nullptr : &frame_[id];
   }
 
   double scalar(std::string_view port, double otherwise = 1) const {
