@@ -349,6 +349,11 @@ class Graph {
   /// Looks the buffers up once, for many calls.
   Status bind(const Handle& handle, const TensorMap& pack, void* workspace, BoundGraph& bound) const;
   Status bind(const Handle& handle, const UidMap& pack, void* workspace, BoundGraph& bound) const;
+  /// Declares some inputs constant, in place of any earlier ones. What the selected plan computes from them alone, such
+  /// as a padded copy, it computes now and keeps. Call it again if they change, and never during an execution. Later
+  /// calls still supply every argument.
+  Status prepare(const Handle& handle, const TensorMap& constants);
+  Status prepare(const Handle& handle, const UidMap& constants);
   /// Builds if need be, allocates the workspace and each output that `pack` lacks, and executes.
   Status run(const Handle& handle, const TensorMap& pack, std::unordered_map<TensorPtr, Buffer>& outputs);
 

@@ -8,8 +8,10 @@ namespace opgraph::api {
 namespace {
 
 template <class Pack>
-void* address_at(const Pack& pack, typename Pack::const_iterator entry, const Argument& argument) {
+void* address_at(const Pack& pack, typename Pack::const_iterator entry, const Argument& argument,
+                 IfMissing if_missing) {
   if (entry == pack.end()) {
+    if (if_missing == IfMissing::USE_NULL) return nullptr;
     fail(ErrorCode::INVALID_VARIANT_PACK, "the variant pack has no entry for ", quote(argument.tensor->get_name()),
          ", uid ", argument.uid);
   }
@@ -27,14 +29,15 @@ TensorMap::const_iterator find_tensor(const TensorMap& pack, const Argument& arg
 
 }  // namespace
 
-Addresses::Addresses(const std::vector<Argument>& arguments, const UidMap& pack) {
-  std::ranges::transform(arguments, reserve(arguments.size()).begin(),
-                         [&](const Argument& argument) { return address_at(pack, pack.find(argument.uid), argument); });
+Addresses::Addresses(const std::vector<Argument>& arguments, const UidMap& pack, IfMissing if_missing) {
+  std::ranges::transform(arguments, reserve(arguments.size()).begin(), [&](const Argument& argument) {
+    return address_at(pack, pack.find(argument.uid), argument, if_missing);
+  });
 }
 
-Addresses::Addresses(const std::vector<Argument>& arguments, const TensorMap& pack) {
+Addresses::Addresses(const std::vector<Argument>& arguments, const TensorMap& pack, IfMissing if_missing) {
   std::ranges::transform(arguments, reserve(arguments.size()).begin(), [&](const Argument& argument) {
-    return address_at(pack, find_tensor(pack, argument), argument);
+    return address_at(pack, find_tensor(pack, argument), argument, if_missing);
   });
 }
 

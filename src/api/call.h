@@ -16,11 +16,14 @@ struct PointerArray {
   int count = 0;
 };
 
-/// The address of each argument, in order. Fails with INVALID_VARIANT_PACK if one is missing.
+/// What becomes of an argument that a pack lacks: INVALID_VARIANT_PACK, or a null address.
+enum class IfMissing { FAIL, USE_NULL };
+
+/// The address of each argument, in order.
 class Addresses {
  public:
-  Addresses(const std::vector<Argument>& arguments, const UidMap& pack);
-  Addresses(const std::vector<Argument>& arguments, const TensorMap& pack);
+  Addresses(const std::vector<Argument>& arguments, const UidMap& pack, IfMissing if_missing = IfMissing::FAIL);
+  Addresses(const std::vector<Argument>& arguments, const TensorMap& pack, IfMissing if_missing = IfMissing::FAIL);
   Addresses(const std::vector<Argument>& arguments, PointerArray array);
   Addresses(const Addresses&) = delete;
 

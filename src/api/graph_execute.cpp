@@ -46,6 +46,15 @@ Status with_call(const api::GraphState& state, const Handle& handle, const Pack&
   });
 }
 
+template <class Pack>
+Status prepare_constants(const api::GraphState& state, const Handle& handle, const Pack& constants) {
+  return guarded(GRAPH_EXECUTION_FAILED, [&] {
+    const api::Plans& plans = state.plans_or_fail();
+    const api::Addresses addresses(plans.arguments(), constants, api::IfMissing::USE_NULL);
+    plans.selected().prepare(HandleAccess::queue(handle), addresses.span());
+  });
+}
+
 using CudaGraphMethod = void (runtime::Executable::*)(const runtime::Call&, void*) const;
 
 auto on_cuda_graph(CudaGraphMethod method, CUgraph_st* cuda_graph) {
@@ -192,6 +201,14 @@ Status BoundGraph::operator()() const {
     if (!plans_) fail(GRAPH_EXECUTION_FAILED, "nothing is bound: call Graph::bind first");
     plans_->selected().execute({HandleAccess::queue(handle_), pointers_, workspace_});
   });
+}
+
+Status Graph::prepare(const Handle& handle, const TensorMap& constants) {
+  return prepare_constants(*state_, handle, constants);
+}
+
+Status Graph::prepare(const Handle& handle, const UidMap& constants) {
+  return prepare_constants(*state_, handle, constants);
 }
 
 Status Graph::run(const Handle& handle, const TensorMap& pack, std::unordered_map<TensorPtr, Buffer>& outputs) {

@@ -117,8 +117,9 @@ Memory::Memory(const std::vector<float>& values) : Memory(values.size() * sizeof
 
 std::vector<float> Memory::floats() const {
   synchronize();
-  const auto* first = static_cast<const float*>(data());
-  return {first, first + byte_size_ / sizeof(float)};
+  std::vector<float> values(byte_size_ / sizeof(float));
+  std::memcpy(values.data(), data(), byte_size_);
+  return values;
 }
 
 std::string Memory::bytes() const {

@@ -15,7 +15,7 @@ using opgraph::Knob;
 // Of the v0.x interface, which opgraph lacks. Some programs' headers declare functions that take them.
 class Operation;
 class PointWiseDesc;
-class Tensor;
+class Tensor;  // NOLINT(bugprone-forward-declaration-namespace)
 
 namespace graph {
 

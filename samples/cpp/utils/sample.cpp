@@ -6,28 +6,28 @@
 namespace samples {
 namespace {
 
-/// `order` lists the axes from the slowest to the fastest.
+/// `order` lists the axes from the fastest to the slowest.
 Tensor packed(const std::string& name, const Dims& dims, DataType type, const Dims& order) {
   Dims strides(dims.size());
   int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride *= dims[*axis];
+  for (const int64_t axis : order) {
+    strides[axis] = stride;
+    stride *= dims[axis];
   }
   return Tensor().set_name(name).set_dim(dims).set_stride(strides).set_data_type(type);
 }
 
-Dims axes_of(const Dims& dims) {
+Dims last_axis_first(const Dims& dims) {
   Dims axes(dims.size());
-  std::iota(axes.begin(), axes.end(), 0);
+  std::iota(axes.rbegin(), axes.rend(), 0);
   return axes;
 }
 
 }  // namespace
 
-std::string complaint(const Status& status) {
+std::string outcome(const Status& status) {
   std::ostringstream text;
-  if (status.is_bad()) text << status;
+  text << status;
   return text.str();
 }
 
@@ -38,17 +38,17 @@ Graph make_graph(DataType io_type) {
 }
 
 Tensor row_major(const std::string& name, const Dims& dims, DataType type) {
-  return packed(name, dims, type, axes_of(dims));
+  return packed(name, dims, type, last_axis_first(dims));
 }
 
 Tensor column_major(const std::string& name, const Dims& dims, DataType type) {
-  Dims order = axes_of(dims);
-  std::swap(order[order.size() - 1], order[order.size() - 2]);
+  Dims order = last_axis_first(dims);
+  std::swap(order[0], order[1]);
   return packed(name, dims, type, order);
 }
 
 Tensor channels_last(const std::string& name, const Dims& dims, DataType type) {
-  return packed(name, dims, type, {0, 2, 3, 1});
+  return packed(name, dims, type, {1, 3, 2, 0});
 }
 
 void set_output_like(const TensorPtr& result, const Tensor& layout) {

@@ -11,7 +11,7 @@
 #include "utils/reference.h"
 
 /// Ends the sample with the status's message, unless it is good.
-#define REQUIRE_OK(call) REQUIRE(::samples::complaint(call) == "")
+#define REQUIRE_OK(call) REQUIRE(::samples::outcome(call) == "OK")
 
 namespace samples {
 
@@ -23,7 +23,7 @@ inline constexpr double kHalfError = 4e-3;
 inline constexpr double kBfloat16Error = 2e-2;
 inline constexpr double kFp8Error = 0.1;
 
-std::string complaint(const Status& status);
+std::string outcome(const Status& status);
 
 /// A graph that computes in FLOAT.
 Graph make_graph(DataType io_type);

@@ -53,8 +53,7 @@ void check_types(const ir::Graph& piece, const Convolution& conv) {
   const bool is_forward = conv.node.is(ops::kConvFprop);
   const bool is_known = (is_wide && result == type && compute == type) ||
                         (compute == DataType::FLOAT && (is_16_bit_float(type) || (is_fp8(type) && is_forward)) &&
-                         (is_16_bit_float(result) || result == DataType::FLOAT)) ||
-                        (type == DataType::INT8 && is_forward && compute == DataType::INT32 && result == compute);
+                         (is_16_bit_float(result) || result == DataType::FLOAT));
   decline_unless(is_known && piece[conv.node.inputs[1]].type == type, "it has no convolution from ", type, " to ",
                  result, " that computes in ", compute);
   decline_unless(!is_wide || piece.nodes.size() == 1, "it fuses no epilogue into a convolution of ", type);

@@ -89,6 +89,29 @@ TEST_CASE("a stored scalar takes the type that its tensor is given", "[api]") {
   CHECK(y == 171);
 }
 
+TEST_CASE("what depends on constants alone is computed when they are prepared", "[api]") {
+  Graph graph = float_graph();
+  const TensorPtr x = input(graph, {1, 2});
+  const TensorPtr w = input(graph, {2, 1});
+  const TensorPtr y = graph.matmul(x, binary(graph, PointwiseMode::MUL, w, w));
+  y->set_output(true);
+  REQUIRE_GOOD(graph.build(Handle::cpu(), {HeurMode::FALLBACK}));
+  Floats weights = {1, 2};
+  Floats values = {1, 10};
+  Floats result = {0};
+  const auto product = [&] {
+    execute_on(graph, {weights.data(), values.data(), result.data()});
+    return result[0];
+  };
+
+  REQUIRE_GOOD(graph.prepare(Handle::cpu(), TensorMap{{w, weights.data()}}));
+  weights[1] = 3;
+  CHECK(product() == 41);
+  REQUIRE_GOOD(graph.prepare(Handle::cpu(), UidMap{{w->get_uid(), weights.data()}}));
+  CHECK(product() == 91);
+  check_refusal(graph.prepare(Handle::cpu(), TensorMap{{y, result.data()}}), ErrorCode::INVALID_VARIANT_PACK, "output");
+}
+
 TEST_CASE("a pack may be as large as the graph needs", "[api]") {
   Graph graph = float_graph();
   Floats values(101);

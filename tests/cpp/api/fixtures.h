@@ -8,7 +8,7 @@
 #include "catch_shim.h"
 #include "core/layout.h"
 
-#define REQUIRE_GOOD(call) REQUIRE((call).get_message() == "")
+#define REQUIRE_GOOD(call) REQUIRE((call) == ErrorCode::OK)
 
 namespace opgraph::api_tests {
 
