@@ -80,7 +80,33 @@ std::vector<NodeSet> Cover::with_siblings(NodeId anchor) const {
       families.push_back(std::move(family));
     }
   }
+  const NodeId summand = summand_beside(anchor);
+  if (summand != kNone && !contains(families.back(), summand)) families.push_back({anchor, summand});
   return families;
+}
+
+NodeId Cover::summand_beside(NodeId anchor) const {
+  const auto is_scaling = [&](NodeId id) {
+    return id != kNone && ops::is_pointwise(graph_.nodes[id], PointwiseMode::MUL);
+  };
+  const auto only_reader = [&](NodeId id) {
+    const std::vector<NodeId>& readers = uses_.consumers[graph_.nodes[id].outputs[0]];
+    return readers.size() == 1 ? readers[0] : kNone;
+  };
+  NodeId sum = only_reader(anchor);
+  if (is_scaling(sum)) sum = only_reader(sum);
+  if (sum == kNone || !ops::is_pointwise(graph_.nodes[sum], PointwiseMode::ADD)) return kNone;
+
+  const Dims& dims = graph_[graph_.nodes[anchor].outputs[0]].dims;
+  for (const ValueId term : ir::connected(graph_.nodes[sum].inputs)) {
+    const NodeId maker = uses_.producer[term];
+    for (const ValueId factor : is_scaling(maker) ? ir::connected(graph_.nodes[maker].inputs) : std::vector{term}) {
+      const NodeId id = uses_.producer[factor];
+      const bool is_free_product = id > anchor && !is_taken(id) && graph_.nodes[id].is(ops::kMatmul);
+      if (is_free_product && graph_[factor].dims == dims && id <= anchor + kFarthestNode) return id;
+    }
+  }
+  return kNone;
 }
 
 bool Cover::continues_epilogue(const NodeSet& piece, NodeId id, const Dims& dims) const {

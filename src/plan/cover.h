@@ -22,6 +22,8 @@ class Cover {
  private:
   bool makes_cycle(const NodeSet& piece) const;
   std::vector<NodeSet> with_siblings(ir::NodeId anchor) const;
+  /// A later matmul whose result is added to that of `anchor`, either perhaps scaled first; else kNone.
+  ir::NodeId summand_beside(ir::NodeId anchor) const;
   /// `anchors`, then the same with ever more of their epilogue.
   std::vector<NodeSet> with_epilogues(const NodeSet& anchors) const;
   bool continues_epilogue(const NodeSet& piece, ir::NodeId id, const Dims& dims) const;
