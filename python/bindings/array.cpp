@@ -247,7 +247,7 @@ std::optional<Array> read_array(py::handle object, void* stream, Layout* layout)
   if (PyLong_Check(object.ptr()) && !PyBool_Check(object.ptr())) {
     void* address = PyLong_AsVoidPtr(object.ptr());
     if (PyErr_Occurred()) throw py::error_already_set();
-    return Array{.address = address};
+    return Array{.owner = py::reinterpret_borrow<py::object>(object), .address = address};
   }
   Array array = read_object(object, stream, layout);
   if (array.memory == Memory::UNKNOWN) return std::nullopt;

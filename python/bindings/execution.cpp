@@ -51,7 +51,7 @@ int64_t workspace_size(const Graph& graph, const Handle& handle, std::optional<i
 UidMap by_uid(const Graph& graph, const Pack& pack) {
   UidMap map;
   for (size_t position = 0; position < pack.pointers.size(); ++position) {
-    map[graph.arguments()[position].uid] = pack.pointers[position];
+    if (pack.owners[position]) map[graph.arguments()[position].uid] = pack.pointers[position];
   }
   return map;
 }
@@ -63,6 +63,11 @@ void autotune(Graph& graph, const Handle& handle, const py::dict& buffers, const
   }
   const Pack pack = read_pack(hungriest, buffers, workspace);
   check_without_gil([&] { return graph.autotune(handle, by_uid(graph, pack), pack.workspace); });
+}
+
+void prepare(Graph& graph, const Handle& handle, const py::dict& constants) {
+  const Pack pack = read_entries({graph, handle}, constants);
+  check_without_gil([&] { return graph.prepare(handle, by_uid(graph, pack)); });
 }
 
 auto cuda_graph_step(Status (Graph::*method)(const Handle&, const UidMap&, void*, CUgraph_st*) const) {
@@ -190,6 +195,7 @@ void bind_execution(py::module_& module, GraphClass& graph) {
       .def("workspace_size", &workspace_size)
       .def("find_argument", &find_argument)
       .def("check_host_buffers", &check_host_buffers)
+      .def("prepare", &prepare)
       .def("autotune", &autotune)
       .def("warmup",
            [](const Graph& self, const Handle& handle) { check_without_gil([&] { return self.warmup(handle); }); })

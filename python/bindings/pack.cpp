@@ -116,18 +116,23 @@ std::optional<size_t> find_argument(const Graph& graph, py::handle key) {
       join("a key of a variant pack must be a graph tensor, a uid or a name, not ", Py_TYPE(key.ptr())->tp_name));
 }
 
-Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace) {
+Pack read_entries(const Call& call, const py::dict& buffers) {
   const std::vector<Argument>& arguments = call.graph.arguments();
   Pack pack{.pointers = std::vector<void*>(arguments.size()), .owners = std::vector<py::object>(arguments.size() + 1)};
   for (const auto& [key, value] : buffers) {
-    if (const auto position = find_argument(call.graph, key))
-      pack.owners[*position] = py::reinterpret_borrow<py::object>(value);
+    const std::optional<size_t> position = find_argument(call.graph, key);
+    if (!position) continue;
+    Array array = read_argument(arguments[*position], value, call);
+    pack.pointers[*position] = array.address;
+    pack.owners[*position] = std::move(array.owner);
   }
-  for (size_t position = 0; position < arguments.size(); ++position) {
-    if (!pack.owners[position]) refuse(arguments[position], " has no buffer in the variant pack");
-    Array array = read_argument(arguments[position], pack.owners[position], call);
-    pack.pointers[position] = array.address;
-    pack.owners[position] = std::move(array.owner);
+  return pack;
+}
+
+Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace) {
+  Pack pack = read_entries(call, buffers);
+  for (size_t position = 0; position < pack.pointers.size(); ++position) {
+    if (!pack.owners[position]) refuse(call.graph.arguments()[position], " has no buffer in the variant pack");
   }
   if (!workspace.is_none()) {
     const Argument scratch{.is_output = true, .byte_size = least_workspace_size(call)};

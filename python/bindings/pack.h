@@ -29,11 +29,13 @@ struct Call {
 struct Pack {
   std::vector<void*> pointers;  ///< in the order of Graph::arguments
   void* workspace = nullptr;
-  std::vector<py::object> owners;
+  std::vector<py::object> owners;  ///< of each pointer (null if it was not given), then of the workspace
 };
 
-/// The keys of `buffers` are tensors, uids or names. Raises ValueError, naming the tensor, if a buffer is missing, on
-/// the wrong device, too small, of another float type, or read-only where it would be written.
+/// The keys of `buffers` are tensors, uids or names. Raises ValueError, naming the tensor, if a buffer is on the wrong
+/// device, too small, of another float type, or read-only where it would be written.
+Pack read_entries(const Call& call, const py::dict& buffers);
+/// The same for a whole call: no buffer may be missing.
 Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace);
 
 /// The position of the argument that a variant pack's key stands for; nothing if the graph does not need it.

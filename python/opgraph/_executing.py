@@ -106,6 +106,14 @@ class Executing(Building):
         overrides = _overrides(override_uids, override_shapes, override_strides)
         self._graph.execute(self._resolve(handle), tensor_to_device_buffer, workspace, index, overrides)
 
+    def prepare(self, constants: Pack, handle: int | None = None) -> None:
+        """Declare some inputs constant, so that what depends on them alone is computed once, now. Builds if need be.
+
+        Later calls still supply them. Call it again if they change, and never while the graph is running.
+        """
+        self._build_if_needed()
+        self._graph.prepare(self._resolve(handle), constants)
+
     def autotune(self, pack: Pack, workspace: Any, handle: int | None = None) -> None:
         """Time the built plans, keep them fastest first, and select the first. It writes the outputs."""
         self._graph.autotune(self._resolve(handle), pack, workspace)

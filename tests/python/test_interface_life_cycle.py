@@ -61,6 +61,20 @@ def test_a_plan_is_made_again_from_its_engine_and_knobs(device):
     torch.testing.assert_close(graph.results(y, plan=last)[0], expected)
 
 
+def test_what_depends_on_constants_alone_is_computed_by_prepare(device):
+    graph, x, w = Harness(device), torch.randn(1, 8, 8), torch.randn(1, 8, 8)
+    constant = graph.input(w, "w")
+    y = graph.output(graph.matmul(graph.input(x), graph.exp(constant)))
+    graph.build([heur_mode.FALLBACK])
+    graph.prepare({constant: graph.pack[constant]})
+    graph.pack[constant].neg_()
+    torch.testing.assert_close(graph.results(y)[0], x @ w.exp())
+    graph.prepare({"w": graph.pack[constant]})
+    torch.testing.assert_close(graph.results(y)[0], x @ (-w).exp())
+    with pytest.raises(ValueError, match=r'"w".* needs 256 bytes'):
+        graph.prepare({constant: graph.pack[constant][0, 0]})
+
+
 def test_autotune_leaves_a_working_plan_selected(device):
     graph, y, expected = product(device)
     graph.build([heur_mode.A])
