@@ -15,6 +15,7 @@ from helpers import Harness
 
 TRAINING = opgraph.norm_forward_phase.TRAINING
 IMAGE, FILTER, LOSS = (2, 3, 6, 5), (4, 3, 3, 3), (2, 4, 3, 3)
+HALVES = [Fraction(1, 2)] * 2
 WINDOW = {"padding": [1, 1], "stride": [2, 2], "dilation": [1, 1]}
 
 
@@ -83,9 +84,7 @@ CASES = {
         IMAGE,
     ),
     "upsample": (
-        lambda g, x: g.resample(x, opgraph.resample_mode.NEAREST, *[[Fraction(1, 2)] * 2] * 2)[0].set_dim(
-            [2, 3, 12, 10]
-        ),
+        lambda g, x: g.resample(x, opgraph.resample_mode.NEAREST, [2, 2], HALVES, HALVES, [1, 1])[0],
         lambda x: F.interpolate(x, scale_factor=2),
         IMAGE,
     ),
