@@ -100,6 +100,18 @@ class Team {
   }
 #endif
 
+  /// Hands each thread its own vectors, from threads that loaded them with the team as the lowest digit of their index.
+  template <class Element, int kCount>
+  static void transpose(unsigned char* shared_ptr, Vector<Element, 1> (&vectors)[kCount]) {
+    // The odd row length spreads both directions over the banks.
+    auto* tiles = reinterpret_cast<Vector<Element, 1>(*)[kMemberCount][kRowCount + 1]>(shared_ptr);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) tiles[i][threadIdx.x / kRowCount][threadIdx.x % kRowCount] = vectors[i];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) vectors[i] = tiles[i][member_idx()][row_idx()];
+  }
+
   /// Adds this member's share of `kPartialCount` states that an earlier kernel saved.
   template <int kPartialCount, class Reduction>
   static void add_partials(Accumulator<Reduction>& accumulator, const typename Reduction::State* ptr,

@@ -94,11 +94,12 @@ inline Vector<Element, kCount> load_vector(const Element* ptr, Offset off) {
 #pragma unroll
     for (int first = 0; first < Result::kWordCount; first += kStep) {
       Access<kStep> access;
-      if constexpr (kStep == 4 && kUse == Use::LAST)
-        load_streaming(access.words, reinterpret_cast<const Access<kStep>*>(first_ptr) + first / kStep);
-      else
-        access = reinterpret_cast<const Access<kStep>*>(first_ptr)[first / kStep];
-
+      const auto* access_ptr = reinterpret_cast<const Access<kStep>*>(first_ptr) + first / kStep;
+      if constexpr (kStep == 4 && kUse == Use::LAST) {
+        load_streaming(access.words, access_ptr);
+      } else {
+        access = *access_ptr;
+      }
 #pragma unroll
       for (int i = 0; i < kStep; ++i) vector.words[first + i] = access.words[i];
     }
@@ -121,11 +122,12 @@ inline void store_vector(Element* ptr, Offset off, const Vector<Element, kCount>
       Access<kStep> access;
 #pragma unroll
       for (int i = 0; i < kStep; ++i) access.words[i] = vector.words[first + i];
-
-      if constexpr (kStep == 4 && kUse == Use::LAST)
-        store_streaming(reinterpret_cast<Access<kStep>*>(first_ptr) + first / kStep, access.words);
-      else
-        reinterpret_cast<Access<kStep>*>(first_ptr)[first / kStep] = access;
+      auto* access_ptr = reinterpret_cast<Access<kStep>*>(first_ptr) + first / kStep;
+      if constexpr (kStep == 4 && kUse == Use::LAST) {
+        store_streaming(access_ptr, access.words);
+      } else {
+        *access_ptr = access;
+      }
     }
   }
 }

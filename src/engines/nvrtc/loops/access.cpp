@@ -108,6 +108,17 @@ Runs runs_of(const Loop& loop, const Tiling& tiling, const Instruction& access) 
   return runs;
 }
 
+bool is_passing_operand(const Loop& loop, const Tiling& tiling, const Instruction& instruction) {
+  return instruction.opcode == fusion::Opcode::LOAD && !is_heavy(loop, instruction) &&
+         (instruction.axes & tiling.col_axes) == tiling.col_axes && (instruction.axes & tiling.row_axes(loop)) != 0;
+}
+
+bool is_staged(const Loop& loop, const Tiling& tiling, const Instruction& instruction) {
+  return tiling.is_staged && instruction.opcode == fusion::Opcode::LOAD && instruction.operands.empty() &&
+         instruction.axes == loop.all_axes() && bit_size(instruction.element_type) >= 8 &&
+         digits(loop, tiling.row_axes(loop), instruction.strides).front().stride == 1;
+}
+
 int64_t loaded_byte_size(const Loop& loop, const Tiling& tiling) {
   const int64_t count =
       tiling.tile_row_size() * std::min(tiling.step_col_size() / tiling.split_count, tiling.col_count(loop));

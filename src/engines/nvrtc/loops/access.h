@@ -41,6 +41,13 @@ struct Runs {
 /// For a LOAD or STORE. The operands of an indirect LOAD must not vary along the columns.
 Runs runs_of(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& access);
 
+/// Whether the instruction is a light LOAD that varies both ways. A multiprocessor's cache seldom has it from an
+/// earlier block, so it pays to share it among many rows.
+bool is_passing_operand(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& instruction);
+
+/// Whether `is_staged` applies to the instruction.
+bool is_staged(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& instruction);
+
 /// The bytes of heavy loads that a block has in flight.
 int64_t loaded_byte_size(const fusion::Loop& loop, const Tiling& tiling);
 

@@ -101,6 +101,15 @@ AxisSet axes_after_transposed(const Loop& loop) {
   return 0;
 }
 
+/// Chunks that are vectors both ways transpose in registers. Where there are none, shared memory must.
+void add_staged_chunking(const Loop& loop, std::vector<Tiling>& found) {
+  const Tiling staged{.col_axes = found.back().col_axes, .is_staged = true};
+  const bool has_tiles = found.back().chunk_row_size > 1 && found.back().chunk_col_size > 1;
+  if (has_tiles || std::min(staged.row_count(loop), staged.col_count(loop)) < kWarpSize) return;
+  const auto can_stage = [&](const Instruction& instruction) { return is_staged(loop, staged, instruction); };
+  if (std::ranges::any_of(loop.body, can_stage)) found.push_back(staged);
+}
+
 bool has_scattered_access(const Loop& loop, const Tiling& tiling) {
   return tiling.chunk_col_size == 1 || std::ranges::any_of(loop.body, [&](const Instruction& access) {
            return access.element_type != DataType::NOT_SET && !access.strides.empty() &&
@@ -133,6 +142,7 @@ std::vector<Tiling> chunkings(const Loop& loop) {
   add_chunkings(loop, all, found);
   if (const AxisSet col_axes = axes_after_transposed(loop); col_axes != 0) {
     add_chunkings(loop, col_axes, found);
+    add_staged_chunking(loop, found);
   } else if (last != all && has_scattered_access(loop, found.front())) {
     add_chunkings(loop, last, found);
   }

@@ -62,8 +62,7 @@ std::string Chunks::vector_type(int idx) const {
 
 std::string Chunks::loaded_vector(int idx) const {
   const Place place = starts(idx);
-  return concat(layout_.prefix, idx, is_loaded_[idx] ? chunks_.subscript() : "", place.r.subscript(),
-                place.c.subscript());
+  return concat(array_name(idx), is_loaded_[idx] ? chunks_.subscript() : "", place.r.subscript(), place.c.subscript());
 }
 
 std::string Chunks::loaded_element(int idx) const {
@@ -74,8 +73,8 @@ std::string Chunks::loaded_element(int idx) const {
 
 void Chunks::declare_vectors(int idx) {
   const Place place = starts(idx);
-  source_.line(vector_type(idx), ' ', layout_.prefix, idx, is_loaded_[idx] ? chunks_.dimension() : "",
-               place.r.dimension(), place.c.dimension(), ';');
+  source_.line(vector_type(idx), ' ', array_name(idx), is_loaded_[idx] ? chunks_.dimension() : "", place.r.dimension(),
+               place.c.dimension(), ';');
 }
 
 void Chunks::read_vectors(int idx) {
@@ -87,7 +86,7 @@ void Chunks::read_vectors(int idx) {
   place.repeat(source_, [&] { source_.line(loaded_vector(idx), " = ", value, ';'); });
 }
 
-void Chunks::load(const std::vector<int>& chosen) {
+void Chunks::load(const std::vector<int>& chosen, const Source& place) {
   std::vector<int> loads = chosen;
   std::erase_if(loads, [&](int idx) {
     return is_loaded_[idx] || !can_load_ahead(idx) ||
@@ -99,9 +98,13 @@ void Chunks::load(const std::vector<int>& chosen) {
     is_loaded_[idx] = true;
     declare_vectors(idx);
   }
+  const bool is_elsewhere = !place.text().empty();
+  if (is_elsewhere) source_.open();
+  source_.insert(place);
   for_each([&] {
     for (const int idx : loads) read_vectors(idx);
   });
+  if (is_elsewhere) source_.close();
 }
 
 void Chunks::forget() {

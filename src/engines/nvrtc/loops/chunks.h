@@ -27,7 +27,8 @@ class Chunks {
   Chunks(const Work& work, Values& values, Source& source, Layout layout);
 
   /// Issues those of the instructions that are loads whose addresses are known, ahead of all computing.
-  void load(const std::vector<int>& chosen);
+  /// `place` may hide the variables that say where the chunks are.
+  void load(const std::vector<int>& chosen, const Source& place = {});
   /// Where `condition` holds, brings the heavy ones of the chunks that begin at `row` into the cache.
   void prefetch(const std::vector<int>& chosen, const std::string& row, const std::string& condition);
   /// Lets go of all but the loaded bits.
@@ -43,6 +44,7 @@ class Chunks {
   }
 
   const Counter& counter() const { return chunks_; }
+  std::string array_name(int load) const { return concat(layout_.prefix, load); }
 
  private:
   void open();

@@ -18,38 +18,44 @@ constexpr int64_t kRegistersPerCore = 65536;
 constexpr int64_t kThreadsPerCore = 2048;
 constexpr int64_t kBlocksPerCore = 32;
 constexpr int64_t kLanesPerCore = 128;
+constexpr int64_t kMaxUnrolledCount = 3000;  // instructions; more take too long to compile
+constexpr int64_t kBaseRegisters = 24;
 constexpr int64_t kReservedSharedByteSize = 1024;
 
 // Fitted constants. Times are in microseconds, and a cost is relative to reading a byte at full speed.
-constexpr double kLaunchShare = 0.14;  // of an ordinary launch, for one that overlaps the kernel before
-constexpr double kMemoryLatency = 0.6;
+constexpr double kMemoryLatency = 0.8;
 constexpr double kOperandLatency = 0.14;
-constexpr double kShuffleLatency = 0.057;
-constexpr double kBarrierLatency = 0.072;
-constexpr double kClusterLatency = 0.85;
-constexpr double kLaterPassTime = 1.9;
-constexpr double kBlockStartTime = 0.00069;
-constexpr double kCoreBytesPerTime = 60000;
+constexpr double kShuffleLatency = 0.018;
+constexpr double kBarrierLatency = 0.034;
+constexpr double kClusterLatency = 0.65;
+constexpr double kLaterPassTime = 0.66;
+constexpr double kBlockStartTime = 0.0013;
+constexpr double kCoreBytesPerTime = 140000;
 constexpr double kIssueSlowdown = 1.2;
-constexpr double kClusterCoreShare = 0.72;  // clusters leave some multiprocessors of each group empty
-constexpr double kExposedShare = 0.92;      // of one wave's computing, which no other wave hides
-constexpr double kLockstepCost = 0.045;     // of having few blocks on a multiprocessor to take turns
-constexpr double kWaveCost = 0.021;         // of the bytes in the first and last wave
+constexpr double kClusterCoreShare = 0.68;  // clusters leave some multiprocessors of each group empty
+constexpr double kExposedShare = 0.34;      // of one wave's computing, which no other wave hides
+constexpr double kOwnIssueShare = 1;        // of a block's computing, during which it has no loads in flight
+constexpr double kLockstepCost = 0.015;     // of having few blocks on a multiprocessor to take turns
+constexpr double kWaveCost = 0.072;         // of the bytes in the first and last wave
 constexpr double kReadOnlyCost = 0.94;
-constexpr double kCachedReadCost = 0.28;
-constexpr double kCacheShare = 0.54;
-constexpr double kPartialCost = 0.77;
-constexpr double kHalfLineCost = 0.056;
-constexpr double kSectorCost = 0.13;
-constexpr double kSplitLoadCost = 2;
+constexpr double kCachedReadCost = 0.56;
+constexpr double kCacheShare = 0.66;
+constexpr double kPassingOperandCost = 0.12;
+constexpr double kChunkCost = 0.0033;
+constexpr double kGuardedChunkCost = 0.0051;
+constexpr double kUnevenBlockCost = 0.012;
+constexpr double kPrefetchCost = 1.9;
+constexpr double kPartialCost = 1.5;
+constexpr double kHalfLineCost = 0.044;
+constexpr double kSectorCost = 0.39;
+constexpr double kSplitLoadCost = 1.8;
 constexpr double kSplitStoreCost = 1.5;
-constexpr double kSpillCost = 0.27;
-constexpr double kBaseRegisters = 50;
-constexpr double kOperandRegisters = 0.45;
-constexpr double kAccessInstructions = 5.1;
-constexpr double kEdgeInstructions = 3.1;
-constexpr double kRowInstructions = 5.1;
-constexpr double kExchangeInstructions = 5.1;
+constexpr double kSpillCost = 0.78;
+constexpr double kOperandRegisters = 0.57;
+constexpr double kAccessInstructions = 3.1;
+constexpr double kEdgeInstructions = 2.5;
+constexpr double kRowInstructions = 2.9;
+constexpr double kExchangeInstructions = 2.2;
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -117,11 +123,13 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
     const double word_count = runs.row == Run::VECTOR || runs.col == Run::VECTOR ? size / 4 : std::max(size / 4, 1.0);
     if (!is_heavy(loop, step)) {
       operand_word_count_ += word_count;
+      if (is_passing_operand(loop, chunking, step)) passing_byte_count_ += size * real(chunking.col_count(loop));
       continue;
     }
-    streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE,
+    streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE, is_staged(loop, chunking, step),
                         fastest(chunking.row_axes(loop), step.strides), fastest(chunking.col_axes, step.strides)});
     light_byte_count_ -= streams_.back().byte_count;
+    if (streams_.back().is_staged) staged_word_count_ = std::max(staged_word_count_, word_count);
     load_count_ += step.opcode == LOAD ? 1 : 0;
     load_word_count_ += step.opcode == LOAD ? word_count : 0;
   }
@@ -157,6 +165,7 @@ double Estimator::memory_time(const Tiling& tiling, const Effort& effort, double
         stream.col.stride == 1 ? std::min(stream.col.extent, inner_lane_count * tiling.chunk_col_size) : 1;
     if (stream.row.stride == run_size) run_size *= std::min(stream.row.extent, row_lane_count * tiling.chunk_row_size);
     if (stream.col.stride == run_size && run_size > 1) run_size *= outer_lane_count;
+    if (stream.is_staged) run_size = tiling.teams.row_count;
     (stream.is_store ? written_bytes : read_bytes) +=
         stream.byte_count * byte_cost(real(run_size) * stream.element_byte_size, stream.is_store);
   }
@@ -166,6 +175,7 @@ double Estimator::memory_time(const Tiling& tiling, const Effort& effort, double
     const double cached_share = std::min(1.0, kCacheShare * real(device_.cache_byte_size) / (bytes_between + 1));
     read_bytes *= 1 + (effort.sweep_count - 1) * (1 - cached_share * (1 - kCachedReadCost));
   }
+  read_bytes += kPassingOperandCost * passing_byte_count_ * real(tiling.row_tile_count(loop_));
   return (read_bytes + written_bytes + light_byte_count_) * (1 + kWaveCost / wave_count) / device_.bytes_per_time;
 }
 
@@ -179,11 +189,25 @@ double Estimator::register_count(const Tiling& tiling, const Effort& effort) con
          rows * effort.row_state_size;
 }
 
+/// Small losses that were measured, and that the rest of the model does not explain.
+double Estimator::shape_cost(const Tiling& tiling) const {
+  const double many_chunks = std::max(real(tiling.chunk_count) - 2, 0.0);
+  const bool has_guards = tiling.col_count(loop_) % tiling.step_col_size() != 0;
+  const bool loops = tiling.row_block_count < tiling.row_tile_count(loop_);
+  const double prefetched_share =
+      loops ? real(tiling.block_count() * loaded_byte_size(loop_, tiling)) / real(device_.cache_byte_size) : 0;
+  return 1 + many_chunks * (kChunkCost + (has_guards ? kGuardedChunkCost : 0)) +
+         (tiling.teams.thread_count() % kLanesPerCore != 0 ? kUnevenBlockCost : 0) +
+         kPrefetchCost * prefetched_share * prefetched_share;
+}
+
 /// An upper bound.
 double Estimator::shared_memory_byte_size(const Tiling& tiling, const Effort& effort) const {
   const int64_t source_count =
       (tiling.teams.part_count() > 1 ? tiling.teams.part_count() : 0) + (tiling.is_cluster ? tiling.split_count : 0);
-  const double row_words = 2 * effort.row_state_size * real(source_count * tiling.tile_row_size());
+  const int64_t slot_count = tiling.chunk_count * tiling.teams.member_count() * (tiling.teams.row_count + 1);
+  const double row_words = 2 * std::max(effort.row_state_size * real(source_count * tiling.tile_row_size()),
+                                        staged_word_count_ * real(slot_count));
   const double column_words =
       column_state_size_ * real(tiling.teams.thread_count() * tiling.chunk_count * tiling.chunk_col_size);
   return 4 * std::max(row_words, tiling.teams.row_count > 1 ? column_words : 0) + kReservedSharedByteSize;
@@ -235,7 +259,10 @@ double Estimator::time(const Tiling& tiling) const {
   const double spill_cost = 1 + kSpillCost * std::max(wanted_registers / real(registers) - 1, 0.0);
   const auto fitting_count =
       static_cast<int64_t>(real(device_.shared_memory_byte_size) / shared_memory_byte_size(tiling, effort));
-  if (fitting_count == 0) return std::numeric_limits<double>::infinity();
+  const double unrolled_count =
+      real(tiling.chunk_count * tiling.chunk_row_size * tiling.chunk_col_size) * effort.instruction_count;
+  if (fitting_count == 0 || (tiling.chunk_count > 1 && unrolled_count > kMaxUnrolledCount))
+    return std::numeric_limits<double>::infinity();
   const double resident_count = real(std::min(
       {kBlocksPerCore, fitting_count, kThreadsPerCore / thread_count, kRegistersPerCore / thread_count / registers}));
   const double core_count = device_.core_count * (tiling.is_cluster && tiling.split_count > 2 ? kClusterCoreShare : 1);
@@ -243,14 +270,16 @@ double Estimator::time(const Tiling& tiling) const {
   const double wave_count = std::ceil(core_block_count / resident_count);
 
   const double lockstep_cost = 1 + kLockstepCost * effort.exchange_count / resident_count;
-  const double memory = memory_time(tiling, effort, wave_count) * spill_cost * lockstep_cost;
+  const double memory = memory_time(tiling, effort, wave_count) * spill_cost * lockstep_cost * shape_cost(tiling);
   const double core_memory = memory * device_.bytes_per_time / block_count * core_block_count / kCoreBytesPerTime;
-  const double latency = wave_count * tile_count * block_latency(tiling, effort);
+
   const double issue = kIssueSlowdown * std::max(core_block_count * real(thread_count), real(2 * kLanesPerCore)) *
                        tile_count * thread_instruction_count(tiling, effort) /
                        (device_.float_operations_per_time / 2 / device_.core_count);
+  const double latency =
+      wave_count * (tile_count * block_latency(tiling, effort) + kOwnIssueShare * issue / core_block_count);
   const double exposed = kExposedShare * issue / (wave_count * tile_count * real(tiling.step_count(loop_)));
-  return kLaunchShare * device_.launch_time +
+  return device_.launch_time - kMemoryLatency +
          smooth_maximum({std::max(memory, core_memory), latency, issue, block_count * kBlockStartTime}) + exposed +
          later_passes_time(tiling, effort);
 }

@@ -13,7 +13,7 @@ class Estimator {
  public:
   Estimator(const fusion::Loop& loop, const Tiling& chunking, const Device& device);
 
-  /// Microseconds, launches included. Infinite if the tiling does not fit the device.
+  /// Microseconds, launches included. Infinite if the tiling does not fit the device, or is too much code.
   double time(const Tiling& tiling) const;
 
  private:
@@ -22,6 +22,7 @@ class Estimator {
     double byte_count;
     double element_byte_size;
     bool is_store;
+    bool is_staged;
     Digit row;
     Digit col;
   };
@@ -36,6 +37,7 @@ class Estimator {
 
   Effort effort(const Tiling& chunking, bool is_one_pass) const;
   double memory_time(const Tiling& tiling, const Effort& effort, double wave_count) const;
+  double shape_cost(const Tiling& tiling) const;
   double register_count(const Tiling& tiling, const Effort& effort) const;
   double shared_memory_byte_size(const Tiling& tiling, const Effort& effort) const;
   /// The next two are for one tile of rows.
@@ -50,6 +52,8 @@ class Estimator {
   double load_count_ = 0;          ///< of heavy loads
   double load_word_count_ = 0;     ///< registers that those take for one element
   double operand_word_count_ = 0;  ///< the same for the other loads that vary along the columns
+  double passing_byte_count_ = 0;  ///< of the passing operands of one row
+  double staged_word_count_ = 0;
   double column_state_size_ = 0;
   bool has_totals_ = false;
   Effort plain_;

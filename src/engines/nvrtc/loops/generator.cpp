@@ -16,7 +16,7 @@ namespace {
 using fusion::Instruction;
 using fusion::Loop;
 
-constexpr size_t kMaxOfferCount = 6;
+constexpr size_t kMaxOfferCount = 8;
 constexpr double kMaxOfferSlowdown = 1.3;
 
 std::string describe(const Loop& loop, const Tiling& tiling) {
@@ -27,6 +27,7 @@ std::string describe(const Loop& loop, const Tiling& tiling) {
       concat(tiling.chunk_count, " chunks of ", tiling.chunk_row_size, " x ", tiling.chunk_col_size, " each")};
   if (tiling.step_count(loop) > 1) parts.push_back(concat(tiling.step_count(loop), " steps"));
   if (tiling.is_cluster) parts.push_back(concat("clusters of ", tiling.split_count));
+  if (tiling.is_staged) parts.emplace_back("transposed in shared memory");
   if (tiling.has_edges()) parts.emplace_back("edges apart");
   return join(parts, ", ");
 }

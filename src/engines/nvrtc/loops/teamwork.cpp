@@ -79,6 +79,12 @@ void Teamwork::begin_block() {
   for (const int reduce : totals_) declare(reduce);
 }
 
+void Teamwork::transpose(int load, const std::string& array) {
+  const int64_t slot_count = tiling_.chunk_count * tiling_.teams.member_count() * (tiling_.teams.row_count + 1);
+  block_buffer_byte_size_ = std::max(block_buffer_byte_size_, byte_size(work_[load].type, slot_count));
+  source_.line("RowTeam::transpose(block_buffer.next(), ", array, ");");
+}
+
 void Teamwork::inherit(const std::vector<int>& needed, const std::string& row_guard) {
   std::vector<int> reduces;
   std::vector<int> partial;

@@ -19,6 +19,8 @@ class Teamwork {
   Teamwork(const Work& work, const Pass& pass, Values& values, Source& source, Signature& signature);
 
   void begin_block();
+  /// Brings the vectors of a staged LOAD, in the array of that name, to their threads.
+  void transpose(int load, const std::string& array);
   /// Defines those of the earlier kernels' reductions that are among `needed`. `row_guard` tells whether the team has
   /// rows.
   void inherit(const std::vector<int>& needed, const std::string& row_guard);

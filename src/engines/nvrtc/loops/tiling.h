@@ -42,6 +42,9 @@ struct Tiling {
   /// If not negative, rows may begin or end between vectors. Their chunks then start where this LOAD or STORE is
   /// aligned, and the elements left at the two edges are moved one by one.
   int aligned_access = -1;
+  /// Whether loads that are contiguous along the rows are made in that order, and reach their threads through shared
+  /// memory. Chunks are then single elements, and there are several.
+  bool is_staged = false;
   Teams teams = {};
   int64_t chunk_count = 1;  ///< that a thread has in flight
   int64_t split_count = 1;  ///< blocks that share the same rows

@@ -32,9 +32,12 @@ class Enumerator {
         reduces_columns_(reduces_over(loop, chunking.row_axes(loop))),
         has_totals_(chunking.row_axes(loop) != 0 && reduces_over(loop, loop.all_axes())),
         can_stay_packed_(spreads_a_reduction(loop) && loaded_byte_size(loop, chunking) <= 2 * chunk_size_ &&
-                         chunk_size_ > 1) {}
+                         chunk_size_ > 1),
+        has_passing_operands_(std::ranges::any_of(
+            loop.body, [&](const fusion::Instruction& load) { return is_passing_operand(loop, chunking, load); })) {}
 
   std::vector<Tiling> enumerate() && {
+    if (chunking_.is_staged) return staged_tilings();
     for (const WarpShape& shape : warp_shapes()) {
       for (const int64_t chunk_count : {1, 2, 3, 4, 5, 6, 8, 16}) {
         if (chunk_count > 1 && (chunk_count * chunk_size_ > kMaxHeldCount || chunk_count > col_chunk_count_)) break;
@@ -66,7 +69,7 @@ class Enumerator {
       if (!is_transposing(loop_, chunking_)) return {{}};
       return {fitted(4, kWarpSize), fitted(8, kWarpSize), fitted(8, 4 * kWarpSize)};
     }
-    return {fitted(kWarpSize, 4), fitted(kWarpSize, 8), fitted(kWarpSize, kWarpSize)};
+    return {fitted(kWarpSize, 2), fitted(kWarpSize, 4), fitted(kWarpSize, 8), fitted(kWarpSize, kWarpSize)};
   }
 
   /// Teams of at least `member_count`, and as many of them as make about `thread_count`.
@@ -108,6 +111,16 @@ class Enumerator {
     return {1, 2, 4, 8};
   }
 
+  std::vector<Tiling> staged_tilings() const {
+    std::vector<Tiling> result;
+    for (const Teams& tile : {Teams{16, 16}, Teams{16, 32}, Teams{32, 16}, Teams{32, 32}}) {
+      for (const int64_t chunk_count : {2, 4, 8, 16}) {
+        result.push_back(make(tile, chunk_count, ceil_div(col_chunk_count_, chunk_count * tile.member_count()), false));
+      }
+    }
+    return result;
+  }
+
   /// Each thread reads all its chunks of a row at once.
   void add_held(const WarpShape& shape, int64_t chunk_count) {
     for (const int64_t cluster_size : cluster_sizes()) {
@@ -116,6 +129,10 @@ class Enumerator {
       if (cluster_size > 1 && member_count * std::max<int64_t>(shape.row_count, 1) < kUsualThreadCount) break;
       if (fewest.thread_count() > kMaxThreadCount) continue;
       if (!reduces_columns_) add(make(fewest, chunk_count, cluster_size, true));
+      if (has_passing_operands_ && !reduces_columns_) {
+        for (const int64_t thread_count : {256, 512, 1024})
+          add(make(teams(shape, member_count, thread_count), chunk_count, cluster_size, true));
+      }
       if (can_stay_packed_ && !reduces_columns_ && chunk_count * chunk_size_ >= kMaxHeldCount / 2) {
         Tiling packed = make(fewest, chunk_count, cluster_size, true);
         packed.stays_packed = true;
@@ -183,6 +200,7 @@ class Enumerator {
   bool reduces_columns_;
   bool has_totals_;
   bool can_stay_packed_;
+  bool has_passing_operands_;
   std::vector<Tiling> found_;
 };
 

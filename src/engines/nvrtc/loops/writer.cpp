@@ -74,9 +74,13 @@ class PassWriter {
     source.line(index("split_idx"), "block_idx ",
                 are_rows_faster ? concat("/ ", tiling_.row_block_count) : concat("% ", split_count), ';');
     if (pass_.sweeps.empty()) return source;
-    source.line(index("first_col_idx"), "split_idx * ", tiling_.step_col_size() / split_count,
-                " + RowTeam::member_idx() * ", tiling_.chunk_col_size, ';');
+    source.line(index("first_col_idx"), first_col("RowTeam::member_idx()"), ';');
     return source;
+  }
+
+  std::string first_col(std::string_view member) const {
+    return concat("split_idx * ", tiling_.step_col_size() / tiling_.split_count, " + ", member, " * ",
+                  tiling_.chunk_col_size);
   }
 
   std::string first_row(std::string_view tile) const {
@@ -88,7 +92,7 @@ class PassWriter {
     if (pass_.sweeps.empty() || !pass_.inherited.empty() || tiling_.has_edges()) return;
     Chunks(work_, values_, source, chunk_layout("first_col_idx", ""))
         .prefetch(dependencies(loop_, pass_.sweeps.front()), first_row("row_block_idx"),
-                  concat(" blockIdx.x < ", prefetching_block_count_));
+                  concat("blockIdx.x < ", prefetching_block_count_));
   }
 
   /// Teams past the last row stay for the barriers. They read that row's values, and write nothing.
@@ -132,10 +136,22 @@ class PassWriter {
     values_.define(needed);
     if (tiling_.has_edges()) begin_edges();
     if (!holds_rows()) return;
+    if (tiling_.is_staged) stage(needed);
     chunks_->load(needed);
     if (edges_) edges_->load(needed);
     if (loops_over_rows())
       chunks_->prefetch(needed, concat("row_idx + ", tiling_.row_block_count * tiling_.tile_row_size()), "");
+  }
+
+  void stage(std::vector<int> loads) {
+    std::erase_if(loads, [&](int idx) { return !is_staged(loop_, tiling_, work_[idx]); });
+    const int64_t size = tiling_.teams.row_count;
+    Source place;
+    place.line(index("row_idx"), "row_block_idx * ", size, " + threadIdx.x % ", size, ';');
+    place.line(index("first_col_idx"), first_col(concat("threadIdx.x / ", size)), ';');
+    place.line("const bool has_row = row_idx < ", tiling_.row_count(loop_), ';');
+    chunks_->load(loads, place);
+    for (const int load : loads) teamwork_.transpose(load, chunks_->array_name(load));
   }
 
   void begin_edges() {
@@ -162,10 +178,10 @@ class PassWriter {
                                   .guard = all_of({row_guard(), "split_idx == 0", concat("col_idx < ", col_count)})});
   }
 
-  Chunks::Layout chunk_layout(const std::string& first_col, const std::string& condition) const {
+  Chunks::Layout chunk_layout(const std::string& first, const std::string& condition) const {
     const int64_t col_count = tiling_.col_count(loop_);
     std::string col =
-        Counter{"u", tiling_.chunk_count}.from(first_col, tiling_.teams.member_count() * tiling_.chunk_col_size);
+        Counter{"u", tiling_.chunk_count}.from(first, tiling_.teams.member_count() * tiling_.chunk_col_size);
     std::string col_guard = col_count % tiling_.step_col_size() == 0 ? "" : concat("col_idx < ", col_count);
     if (tiling_.has_edges()) {
       col = "head_size + " + col;
