@@ -6,6 +6,9 @@ option(OPGRAPH_WITH_ONEDNN "Build the oneDNN engine, if oneDNN is found" ON)
 option(OPGRAPH_BUILD_PYTHON "Build the Python package" OFF)
 option(OPGRAPH_BUILD_SAMPLES "Build bin/samples" ${PROJECT_IS_TOP_LEVEL})
 option(OPGRAPH_BUILD_TESTS "Build bin/tests" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(OPGRAPH_UNITY_BUILD "Compile each folder as one file, unless there is a compiler cache" ON
+                       "NOT CMAKE_CXX_COMPILER_LAUNCHER" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -21,6 +24,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(src)
 include(cmake/compat.cmake)

@@ -53,7 +53,7 @@ endif()
 
 list(TRANSFORM folders APPEND /*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
-target_sources(opgraph PRIVATE ${sources})
+opgraph_add_sources(opgraph ${sources})
 
 # What varies between builds reaches only the files that need it, so that the other objects can be cached.
 list(JOIN vendor_roots "," vendor_roots)

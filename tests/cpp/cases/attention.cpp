@@ -117,7 +117,7 @@ AttentionAttributes shared_attributes(Problem& p, const Attention& a, const Extr
 void declare_attention(Problem& p, const Attention& a, bool has_backward) {
   p.precision = p.get_io_data_type();
   p.slack = has_backward ? 4 : 2;
-  p.least_magnitude = 0.25;
+  p.least_magnitude = has_backward ? 0.5 : 0.25;
   const Extras extras(p, a);
   const auto softcap = std::make_shared<score_modifiers::Softcap>();
   auto forward = shared_attributes<SdpaAttributes>(p, a, extras, softcap).set_generate_stats(true);

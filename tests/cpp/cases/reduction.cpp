@@ -6,12 +6,11 @@
 namespace opgraph::testing {
 namespace {
 
-using enum ReductionMode;
-
 /// Sums of these do not cancel.
 constexpr Range kMostlyPositive = {-1, 2};
 
 void add_reduction_modes(Cases& cases) {
+  using enum ReductionMode;
   for (const Dims& dims : {Dims{13, 1}, Dims{1, 37}, Dims{1, 1}}) {
     cases.add(concat("reduction modes to ", dims), {FLOAT, HALF, DOUBLE}, [=](Problem& p) {
       const TensorPtr x = p.input({13, 37}, {.range = kMostlyPositive});
@@ -43,6 +42,7 @@ void add_reduction_modes(Cases& cases) {
 }
 
 void add_reduction_shapes(Cases& cases) {
+  using enum ReductionMode;
   const std::vector<std::pair<Dims, Dims>> shapes = {
       {{1000, 3}, {1000, 1}},    {{70, 128}, {70, 1}},           {{5, 4100}, {5, 1}},          {{2, 70001}, {2, 1}},
       {{200003}, {1}},           {{3001, 40}, {1, 40}},          {{3, 2050}, {1, 2050}},       {{20000, 3}, {1, 3}},
@@ -63,6 +63,7 @@ void add_reduction_shapes(Cases& cases) {
 }
 
 void add_reduction_fusions(Cases& cases) {
+  using enum ReductionMode;
   for (const Dims& dims : {Dims{33, 7}, Dims{9, 1000}, Dims{2, 40000}}) {
     cases.add(concat("softmax on ", dims), {FLOAT, BFLOAT16},
               [=](Problem& p) { p.output(p.softmax(p.input(dims, {.range = {-4, 4}}))); });
