@@ -75,8 +75,7 @@ void check_attribute(const Inference& in, const ir::AttributeSpec& spec, const i
     in.check_value(name != "?", "the attribute ", spec.name, " has no enumerator ", attribute.as<int64_t>());
     is_given = name != "NOT_SET";
   }
-  const bool has_lost_its_default = !attribute.is_set() && spec.initial.is_set();
-  in.check_set((is_given || !spec.is_required) && !has_lost_its_default, "the attribute ", spec.name, " is not set");
+  in.check_set(is_given || !spec.is_required, "the attribute ", spec.name, " is not set");
 }
 
 void check_against_row(const Inference& in) {

@@ -89,10 +89,10 @@ void Inference::give_strided(std::string_view port, const Dims& dims, const Dims
 }
 
 void Inference::give_declared_shape(std::string_view port) {
-  const auto dims = node_.get_or<Dims>("dim", {});
+  const auto dims = entries_of(node_, "dim");
   ir::Value& value = graph_[id(port)];
   check_set(!dims.empty() || !value.dims.empty(), mention(port), " has no dims; set them on it or on the attributes");
-  if (value.strides.empty()) value.strides = node_.get_or<Dims>("stride", {});
+  if (value.strides.empty()) value.strides = entries_of(node_, "stride");
   suggest(port, dims, channels_last_order(value.dims.empty() ? dims.size() : value.rank()));
 }
 

@@ -22,6 +22,10 @@ struct Mention {
 
 void append(std::string& out, const Mention& mention);
 
+/// A list attribute; empty if it is not set.
+inline Dims entries_of(const ir::Node& node, std::string_view key) {
+  return node.has(key) ? node.get<Dims>(key) : Dims{};
+}
 /// `dims` without its ones.
 Dims squeezed(Dims dims);
 /// Whether `dims` broadcasts to `target`, ones in front aside.

@@ -24,7 +24,7 @@ bool is_pooling(const ir::Node& node) {
 /// A missing numerator is 0, and a missing denominator 1.
 double fraction(const ir::Node& node, std::string_view name, size_t axis) {
   const auto entry = [&](std::string_view list, double otherwise) {
-    const auto entries = node.get_or<Dims>(list, {});
+    const auto entries = entries_of(node, list);
     return axis < entries.size() ? static_cast<double>(entries[axis]) : otherwise;
   };
   return entry(name, 0) / entry(concat(name, "_denominators"), 1);
@@ -37,7 +37,7 @@ WindowAxis window_axis(const ir::Node& node, size_t axis) {
 
 void check_window_attribute(const Inference& in, std::string_view name) {
   const size_t spatial_rank = in["X"].rank() - 2;
-  const auto entries = in.node().get_or<Dims>(name, {});
+  const auto entries = entries_of(in.node(), name);
   in.check_value(entries.empty() || entries.size() == spatial_rank, name, ' ', entries, " needs ", spatial_rank,
                  " entries");
   const bool may_be_zero = name.ends_with("padding");

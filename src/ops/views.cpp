@@ -47,7 +47,7 @@ struct SliceRanges {
   Dims starts, ends, steps;
 
   SliceRanges(const ir::Node& node, const Dims& dims)
-      : starts(node.get<Dims>("starts")), ends(node.get<Dims>("ends")), steps(node.get_or<Dims>("steps", {})) {
+      : starts(node.get<Dims>("starts")), ends(node.get<Dims>("ends")), steps(entries_of(node, "steps")) {
     starts.resize(dims.size(), 0);
     while (ends.size() < dims.size()) ends.push_back(dims[ends.size()]);
     steps.resize(dims.size(), 1);
@@ -63,7 +63,7 @@ struct SliceRanges {
 void infer_slice(Inference& in) {
   const ir::Value& x = in["X"];
   for (const std::string_view name : {"starts", "ends", "steps"}) {
-    const auto entries = in.node().get_or<Dims>(name, {});
+    const auto entries = entries_of(in.node(), name);
     in.check_value(entries.size() <= x.rank(), name, ' ', entries, " has more entries than ", in.mention("X"),
                    " has axes");
   }

@@ -169,3 +169,8 @@ def test_rope_and_its_gradient(g, rope_dim):
     a, b, freqs = inputs(g, x, dy, torch.cat([angles, angles], -1))
     backward = g.rope_backward(b, freqs, 0.5, rope_dim)
     check(g, {g.rope(a, freqs, 0.5, rope_dim): rotate(x), backward: gradients(rotate, dy, x)[0]})
+
+
+def test_attention_over_no_keys_gives_zeros(g):
+    o, stats = g.sdpa(*inputs(g, randn(1, 2, 3, 8), randn(1, 2, 0, 8), randn(1, 2, 0, 4)), generate_stats=True)
+    check(g, {o: torch.zeros(1, 2, 3, 4), stats: torch.full((1, 2, 3, 1), -INF)})

@@ -1,5 +1,6 @@
 """The dims, strides and types that `validate` fills in, and what it refuses."""
 
+import json
 import re
 
 import pytest
@@ -289,3 +290,22 @@ def test_a_score_modifier_must_be_pointwise():
     g.output(g.attention(score_mod=lambda inner, score: inner.softmax(score))[0])
     with pytest.raises(UNSUPPORTED, match=r"its score modifier holds softmax.*, but may hold only pointwise nodes"):
         g.build()
+
+
+@pytest.mark.parametrize(
+    ("edit", "error", "message"),
+    [
+        ({"tag": "RANDOM", "inputs": {}}, UNSUPPORTED, "the op is internal to opgraph and cannot be declared"),
+        ({"tag": "BROADCAST", "inputs": {"X": 1}}, ValueError, "has no dims"),
+        ({"tag": "SOFTMAX", "inputs": {}}, ValueError, "X is not given"),
+        ({"tag": "SOFTMAX", "inputs": {"X": 2}}, RuntimeError, "is read, but no earlier node makes it"),
+    ],
+)
+def test_refusals_that_only_json_can_reach(edit, error, message):
+    g = Declarations()
+    g.softmax(g.t(4, uid=1)).set_uid(2)
+    description = json.loads(repr(g)) | {"nodes": [{"outputs": {"Y": 2}} | edit]}
+    g = Declarations()
+    g.deserialize(json.dumps(description))
+    with pytest.raises(error, match=message):
+        g.validate()

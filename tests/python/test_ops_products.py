@@ -130,3 +130,10 @@ def test_one_groups_nan_stays_in_that_group(g):
     token[0, 5] = NAN
     expected = torch.cat([x.mT @ y for x, y in zip(token.split([5, 1], 1), dy.split([5, 1], 1), strict=True)])
     check(g, {g.moe_grouped_matmul_bwd(*inputs(g, dy, token, first_rows([5, 1]))): expected})
+
+
+def test_sums_of_nothing_are_zero(g):
+    a, b, x, dy, offsets = inputs(g, randn(1, 3, 0), randn(1, 0, 4), randn(0, 2, 5), randn(0, 3, 4), column([0, 0]))
+    dw = g.conv_wgrad(x, dy, [0], [1], [1]).set_dim([3, 2, 2])
+    dweight = g.moe_grouped_matmul_bwd(b, b, offsets)
+    check(g, {g.matmul(a, b): torch.zeros(1, 3, 4), dw: torch.zeros(3, 2, 2), dweight: torch.zeros(2, 4, 4)})
