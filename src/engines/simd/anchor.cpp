@@ -89,19 +89,17 @@ Epilogue::Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t 
   for (const Instruction& instruction : loop.body) {
     if (instruction.argument != kSumsArgument) argument_count_ = std::max(argument_count_, instruction.argument + 1);
   }
-  std::vector<int> stores;
-  for (size_t id = 0; id < loop.body.size(); ++id) {
-    Instruction& instruction = loop.body[id];
-    if (instruction.opcode == Opcode::STORE) stores.push_back(static_cast<int>(id));
+  for (Instruction& instruction : loop.body) {
     if (instruction.argument != kSumsArgument) continue;
     instruction.argument = argument_count_;
     instruction.offset = 0;
     instruction.strides = sums_strides_;
   }
-  pass_ = make_pass(loop, stores, block, {argument_count_});
+  pass_ = make_pass(loop, stores_of(loop), block, {argument_count_});
+  add_prefetches(pass_, block);
   sums_byte_off_ = thread_arena.add(byte_size(type, volume(capacity)));
   table_byte_off_ = thread_arena.add_table(argument_count_ + 1);
-  frame_byte_off_ = thread_arena.add(pass_.frame_byte_size);
+  frame_byte_off_ = thread_arena.add(pass_.frame_byte_size());
 }
 
 void Epilogue::run(const Box& tile, Arguments arguments, const Task& task) const {

@@ -1,5 +1,7 @@
 #include "engines/simd/contraction.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -9,8 +11,6 @@
 namespace opgraph::simd {
 namespace {
 
-/// A packed block of B fills half of a small second-level cache.
-constexpr int64_t kPackedByteSize = 256 * 1024;
 constexpr int64_t kMostDepthSize = 512;
 /// Sums in a tile. If B must be packed anew for each tile, a tall one spreads that cost.
 constexpr int64_t kSmallTileSize = 16 * 1024;
@@ -18,9 +18,13 @@ constexpr int64_t kTallTileRowSize = 768;
 constexpr int64_t kLeastColSize = 64;
 /// With no more rows than this, packing B would cost more than it saves.
 constexpr int64_t kFewRows = 12;
-/// Rows of B that are followed at once when it is not packed, and the columns taken from each.
-constexpr Shape kStreamedBlock = {16, 1024};
-constexpr double kProductsPerTime = 4e4;
+constexpr int64_t kMostColSize = 1024;
+
+/// A packed block of B takes a quarter of the second-level cache.
+int64_t packed_byte_size() {
+  static const int64_t size = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 4, 128 * 1024, 512 * 1024);
+  return size;
+}
 
 /// Drops the depth's axes of size 1 and joins those that both operands treat as one. The last that is left, the run,
 /// has no negative stride.
@@ -129,26 +133,22 @@ class ContractionJob final : public Job {
     const int64_t run_size = std::max<int64_t>(depth_.extents[1], 1);
     const int64_t most_depth = method_ == Method::PACKED ? kMostDepthSize
                                : method_ == Method::DOTS ? run_size
-                                                         : kStreamedBlock.row_size;
+                                                         : kStreamedDepthSize;
     depth_.block = {even_part(run_count, most_depth / run_size), even_part(run_size, most_depth, 16)};
 
     const int64_t panel_size = primitives().panel_size(type_);
-    int64_t most_cols = kStreamedBlock.col_size;
+    int64_t most_cols = kMostColSize;
     if (method_ == Method::PACKED)
-      most_cols = std::min(most_cols, kPackedByteSize / byte_size(type_, volume(depth_.block)));
+      most_cols = std::min(most_cols, packed_byte_size() / byte_size(type_, volume(depth_.block)));
     int64_t most_rows = depth_.count() > 1
                             ? kTallTileRowSize
                             : std::max<int64_t>(kSmallTileSize / std::min(most_cols, extents.back()), 48);
 
     const int64_t wanted_count = task_count_for(INT64_MAX, time(extents));
     for (;;) {
-      Dims block(extents.size(), 1);
-      block.back() = even_part(extents.back(), most_cols, panel_size);
-      for (size_t axis = col_axis_; axis-- > batch_rank_;) {
-        const bool is_last_row_axis = axis + 1 == col_axis_;
-        block[axis] = even_part(extents[axis], most_rows / row_size(block), is_last_row_axis ? kProductRowSize : 1);
-        if (block[axis] < extents[axis]) break;
-      }
+      Dims block = consecutive_block({extents.begin() + batch_rank_, extents.end() - 1}, most_rows, kProductRowSize);
+      block.insert(block.begin(), batch_rank_, 1);
+      block.push_back(even_part(extents.back(), most_cols, panel_size));
       // Narrow tiles come first, since they pack nothing twice.
       const bool can_narrow = block.back() > std::max(panel_size, kLeastColSize);
       if (Tiling{extents, block}.count() >= wanted_count || (!can_narrow && row_size(block) <= 8 * kProductRowSize))

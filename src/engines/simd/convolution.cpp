@@ -4,11 +4,14 @@
 #include "engines/simd/contraction.h"
 #include "engines/simd/depthwise.h"
 #include "engines/simd/families.h"
+#include "engines/simd/winograd.h"
 #include "ops/ops.h"
 #include "plan/cost.h"
 
 namespace opgraph::simd {
 namespace {
+
+constexpr int64_t kWinogradKnob = 1;
 
 /// The sizes of a convolution in any of its three directions.
 struct Sizes {
@@ -91,6 +94,34 @@ SubAxis outputs_of(const Windows& windows, size_t i) {
   return {i + 2, windows[i].out_size, windows[i].out_step, windows[i].out_begin};
 }
 
+fusion::Loop channels_last_epilogue(const Anchor& anchor, const Windows& windows) {
+  std::vector<SubAxis> sub_axes = {{0, anchor.epilogue.extents[0]}};
+  for (size_t i = 0; i < windows.size(); ++i) sub_axes.push_back(outputs_of(windows, i));
+  sub_axes.push_back({1, anchor.epilogue.extents[1]});
+  return restated(anchor.epilogue, sub_axes);
+}
+
+/// Of fprop or dgrad.
+std::vector<Windows> window_classes(const Anchor& anchor, const Sizes& sizes) {
+  if (anchor.node->is(ops::kConvDgrad)) return backward_windows(*anchor.node, sizes.w_dims, anchor.epilogue.extents);
+  return {forward_windows(*anchor.node, sizes.w_dims, anchor.epilogue.extents)};
+}
+
+bool can_use_winograd(const Anchor& anchor, const Sizes& sizes) {
+  return !anchor.node->is(ops::kConvWgrad) && anchor.type == DataType::FLOAT && sizes.group_size == 1 &&
+         arithmetic_type(anchor.operands[1]->type) == DataType::FLOAT &&
+         anchor.node->get<Dims>("stride") == Dims{1, 1} &&
+         suits_winograd(window_classes(anchor, sizes)[0], anchor.epilogue.extents[1]);
+}
+
+void add_minimal_filtering(Sequence& sequence, const Anchor& anchor, const Windows& windows) {
+  const ir::Value& image = *anchor.operands[0];
+  const Array x = padded_image(sequence, image, DataType::FLOAT, {whole_squares(windows)}, channels_last_order(4));
+  Array w = array_of(*anchor.operands[1]);
+  if (anchor.node->is(ops::kConvDgrad)) std::swap(w.strides[0], w.strides[1]);
+  add_winograd(sequence, {channels_last_epilogue(anchor, windows), windows, image.dims[1], x, w});
+}
+
 void add_depthwise(Sequence& sequence, const Anchor& anchor, const std::vector<Windows>& classes) {
   const auto with_adjacent = [&](const ir::Value& value, size_t channel_axis) {
     if (value.type == DataType::FLOAT && value.strides[channel_axis] == 1) return array_of(value);
@@ -102,12 +133,8 @@ void add_depthwise(Sequence& sequence, const Anchor& anchor, const std::vector<W
   };
   const Array x = with_adjacent(*anchor.operands[0], 1);
   const Array w = with_adjacent(*anchor.operands[1], 0);
-  const Dims& out_dims = anchor.epilogue.extents;
   for (const Windows& windows : classes) {
-    std::vector<SubAxis> sub_axes = {{0, out_dims[0]}};
-    for (size_t i = 0; i < windows.size(); ++i) sub_axes.push_back(outputs_of(windows, i));
-    sub_axes.push_back({1, out_dims[1]});
-    sequence.add(make_job(Depthwise{restated(anchor.epilogue, sub_axes), windows, anchor.operands[0]->dims, x, w}));
+    sequence.add(make_job(Depthwise{channels_last_epilogue(anchor, windows), windows, anchor.operands[0]->dims, x, w}));
   }
 }
 
@@ -164,31 +191,42 @@ void add_filter_gradient(Sequence& sequence, const Anchor& anchor, const Sizes& 
 
 }  // namespace
 
-plan::Offer offer_convolution(const ir::Graph& piece, const ir::Node& node, const Device& device) {
+std::vector<plan::Offer> offer_convolution(const ir::Graph& piece, const ir::Node& node, const Device& device) {
   const Anchor anchor = dissect(piece, node);
   const Sizes sizes(piece, node);
   const double epilogue_time = arithmetic_time(anchor.epilogue) / device.core_count;
   if (is_depthwise(anchor, sizes)) {
-    return {.label = "depthwise", .time = plan::estimate(piece, device, {.arithmetic = 0.4}) + epilogue_time};
+    return {{.label = "depthwise", .time = plan::estimate(piece, device, {.arithmetic = 0.4}) + epilogue_time}};
   }
+  const Dims& out_dims = anchor.epilogue.extents;
   const int64_t col_size = node.is(ops::kConvDgrad) ? sizes.c_size : sizes.k_size;
-  const int64_t out_size = volume(anchor.epilogue.extents);
-  const auto depth_size = static_cast<int64_t>(plan::operation_count(piece) / 2 / static_cast<double>(out_size));
-  const double efficiency = contraction_efficiency(anchor.type, out_size / sizes.group_size / col_size, col_size,
-                                                   std::max<int64_t>(depth_size, 1));
-  return {.label = "blocked product over windows",
-          .time = plan::estimate(piece, device, {.arithmetic = efficiency}) + epilogue_time};
+  const auto depth_size =
+      static_cast<int64_t>(plan::operation_count(piece) / 2 / static_cast<double>(volume(out_dims)));
+  const double efficiency = contraction_efficiency(anchor.type, volume(out_dims) / sizes.group_size / col_size,
+                                                   col_size, std::max<int64_t>(depth_size, 1));
+  std::vector<plan::Offer> offers = {
+      {.label = "blocked product over windows",
+       .time = plan::estimate(piece, device, {.arithmetic = efficiency}) + epilogue_time}};
+  if (can_use_winograd(anchor, sizes)) {
+    const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
+    offers.push_back(
+        {.label = "Winograd F(2x2, 3x3)",
+         .knobs = {kWinogradKnob},
+         .time = winograd_time(out_dims, anchor.operands[0]->dims[1], device) + memory_time + epilogue_time,
+         .numerical_notes = {NumericalNote::WINOGRAD, NumericalNote::WINOGRAD_TILE_4x4}});
+  }
+  return offers;
 }
 
-void add_convolution(Sequence& sequence, const ir::Graph& piece, const ir::Node& node) {
+void add_convolution(Sequence& sequence, const ir::Graph& piece, const ir::Node& node, const plan::Knobs& knobs) {
   const Anchor anchor = dissect(piece, node);
   const Sizes sizes(piece, node);
   if (node.is(ops::kConvWgrad)) return add_filter_gradient(sequence, anchor, sizes);
-  const Dims& out_dims = anchor.epilogue.extents;
-  const std::vector<Windows> classes = node.is(ops::kConvFprop)
-                                           ? std::vector<Windows>{forward_windows(node, sizes.w_dims, out_dims)}
-                                           : backward_windows(node, sizes.w_dims, out_dims);
+  const std::vector<Windows> classes = window_classes(anchor, sizes);
   if (is_depthwise(anchor, sizes)) return add_depthwise(sequence, anchor, classes);
+  // A plan from another processor may ask for panels that this one's do not divide.
+  if (knobs == plan::Knobs{kWinogradKnob} && can_use_winograd(anchor, sizes))
+    return add_minimal_filtering(sequence, anchor, classes[0]);
   add_sliding(sequence, anchor, sizes, classes);
 }
 

@@ -6,9 +6,8 @@
 namespace opgraph::simd {
 namespace {
 
-constexpr int64_t kDepthwiseTileSize = 4096;
+constexpr int64_t kDepthwiseTileSize = 8192;
 constexpr int64_t kMostChannelSize = 256;
-constexpr double kTapsPerTime = 1.5e4;
 
 /// A tile is part of one line of the output. Padding is never materialised: taps that fall on it are left out.
 class DepthwiseJob final : public Job {
@@ -19,10 +18,11 @@ class DepthwiseJob final : public Job {
     const int64_t channel_size = tiles_.block.back() = even_part(extents.back(), kMostChannelSize, 16);
     tiles_.block[line_axis_] = even_part(extents[line_axis_], kDepthwiseTileSize / channel_size, 8);
 
+    if (line_axis_ > 1) ahead_off_ = problem_.windows[line_axis_ - 2].in_step * problem_.x.strides[line_axis_];
     int64_t tap_count = 1;
     for (const Window& window : problem_.windows) tap_count *= window.tap_size;
     const double time =
-        static_cast<double>(volume(extents) * tap_count) / kTapsPerTime + arithmetic_time(problem_.epilogue);
+        static_cast<double>(volume(extents) * tap_count) * 2 / kProductsPerTime + arithmetic_time(problem_.epilogue);
     work_ = {tiles_.count(), task_count_for(tiles_.count(), time)};
     epilogue_ = Epilogue(problem_.epilogue, DataType::FLOAT, tiles_.block, channel_size, work_.thread_arena);
     x_offs_byte_off_ = work_.thread_arena.add(tap_count * int64_t{sizeof(int64_t)});
@@ -87,7 +87,8 @@ class DepthwiseJob final : public Job {
                              .w_ptr = static_cast<const float*>(arguments[problem_.w.argument]),
                              .w_offs = list.w_offs,
                              .c_ptr = static_cast<float*>(epilogue_.sums(task)) + done * sums_row_stride,
-                             .c_row_stride = sums_row_stride});
+                             .c_row_stride = sums_row_stride,
+                             .ahead_off = ahead_off_});
       done += count;
     }
     epilogue_.run(tile, arguments, task);
@@ -95,6 +96,7 @@ class DepthwiseJob final : public Job {
 
   Depthwise problem_;
   size_t line_axis_;
+  int64_t ahead_off_ = 0;  ///< to the next line
   Tiling tiles_;
   Work work_;
   Epilogue epilogue_;

@@ -49,14 +49,14 @@ class SimdEngine final : public plan::Engine {
     const ir::Node* anchor = find_anchor(piece);
     if (anchor == nullptr) return {offer_loop(piece, target.device)};
     if (anchor->is(ops::kMatmul)) return {offer_matmul(piece, *anchor, target.device)};
-    if (ops::is_convolution(*anchor)) return {offer_convolution(piece, *anchor, target.device)};
+    if (ops::is_convolution(*anchor)) return offer_convolution(piece, *anchor, target.device);
     if (anchor->is(ops::kScatter)) return {offer_scatter(piece, *anchor, target.device)};
     decline_unless(anchor->is(ops::kAttention) || anchor->is(ops::kAttentionBackward), "there is no kernel for ",
                    anchor->label());
     return {offer_attention(piece, *anchor, target.device)};
   }
 
-  std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& /*knobs*/,
+  std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
                                               const plan::Target& /*target*/,
                                               std::string_view /*artifact*/) const override {
     auto sequence = std::make_shared<Sequence>(piece);
@@ -66,7 +66,7 @@ class SimdEngine final : public plan::Engine {
     } else if (anchor->is(ops::kMatmul)) {
       add_matmul(*sequence, piece, *anchor);
     } else if (ops::is_convolution(*anchor)) {
-      add_convolution(*sequence, piece, *anchor);
+      add_convolution(*sequence, piece, *anchor, knobs);
     } else if (anchor->is(ops::kScatter)) {
       add_scatter(*sequence, piece, *anchor);
     } else if (anchor->is(ops::kAttention)) {

@@ -8,8 +8,8 @@ namespace opgraph::simd {
 plan::Offer offer_matmul(const ir::Graph& piece, const ir::Node& node, const Device& device);
 void add_matmul(Sequence& sequence, const ir::Graph& piece, const ir::Node& node);
 
-plan::Offer offer_convolution(const ir::Graph& piece, const ir::Node& node, const Device& device);
-void add_convolution(Sequence& sequence, const ir::Graph& piece, const ir::Node& node);
+std::vector<plan::Offer> offer_convolution(const ir::Graph& piece, const ir::Node& node, const Device& device);
+void add_convolution(Sequence& sequence, const ir::Graph& piece, const ir::Node& node, const plan::Knobs& knobs);
 
 plan::Offer offer_scatter(const ir::Graph& piece, const ir::Node& node, const Device& device);
 void add_scatter(Sequence& sequence, const ir::Graph& piece, const ir::Node& node);

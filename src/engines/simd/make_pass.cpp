@@ -12,8 +12,8 @@ using fusion::has_axis;
 using fusion::Instruction;
 using fusion::Opcode;
 
-/// Elements in a tile. A handful of tiles fit in the first-level cache.
-constexpr int64_t kTileSize = 1024;
+/// Elements in a tile. The few that are in use at once fit in the first-level cache.
+constexpr int64_t kTileSize = 2048;
 /// The least rows in a tile that is transposed: a cache line of FLOAT.
 constexpr int64_t kCrossingRowSize = 16;
 /// Fewer columns than this waste most of a vector.
@@ -200,9 +200,10 @@ class PassBuilder {
       case Opcode::HOST_SCALAR:
       case Opcode::LOAD:
         if (operands.empty()) return converted(memory_slot(value), value.type, value.axes);
-        return emit(Step::Kind::GATHER, value.axes,
-                    {frame_slot(value.type, value.axes), memory_slot(value), operand_as(operands[0], INT64),
-                     operand_as(operands[1], BOOLEAN)});
+        return converted(emit(Step::Kind::GATHER, value.axes,
+                              {frame_slot(value.element_type, value.axes), memory_slot(value),
+                               operand_as(operands[0], INT64), operand_as(operands[1], INT32)}),
+                         value.type, value.axes);
       case Opcode::INDEX:
         return emit(Step::Kind::INDEX, value.axes, {frame_slot(value.type, value.axes), memory_slot(value)});
       case Opcode::CONVERT:
@@ -246,10 +247,7 @@ class PassBuilder {
       result.byte_off = tiles.add(count * result.element_byte_size);
       if (is_transient) holders.push_back(step.slots[0]);
     }
-    Arena frame;
-    frame.add(static_cast<int64_t>(pass_.slots.size() * sizeof(Binding)));
-    pass_.tiles_byte_off = frame.add(tiles.byte_size());
-    pass_.frame_byte_size = frame.byte_size();
+    pass_.tiles_byte_size = tiles.byte_size();
   }
 
   std::vector<Instruction> body_;
@@ -262,20 +260,16 @@ class PassBuilder {
 
 /// In nanoseconds.
 double time_per_element(const Instruction& instruction) {
-  using enum PointwiseMode;
   constexpr double kPlain = 0.04;
   const bool is_narrow = instruction.element_type != instruction.type;
   switch (instruction.opcode) {
-    case Opcode::APPLY: {
-      constexpr PointwiseMode kCheap[] = {ADD,    SUB,      MUL,      MAX,         MIN,        NEG,
-                                          ABS,    RELU_FWD, RELU_BWD, CMP_EQ,      CMP_NEQ,    CMP_GT,
-                                          CMP_GE, CMP_LT,   CMP_LE,   LOGICAL_AND, LOGICAL_OR, BINARY_SELECT};
-      return std::ranges::count(kCheap, instruction.pointwise) > 0 ? kPlain : 0.3;
-    }
+    case Opcode::APPLY:
+      return is_light(instruction.pointwise) || !is_float(instruction.type) ? kPlain : 0.2;
     case Opcode::RANDOM:
       return 3;
     case Opcode::LOAD:
     case Opcode::STORE:
+      if (instruction.opcode == Opcode::LOAD && !instruction.operands.empty()) return 0.7;
       return is_narrow ? 2 * kPlain : kPlain;
     default:
       return kPlain;
@@ -287,6 +281,14 @@ double time_per_element(const Instruction& instruction) {
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
                const std::vector<int>& local_arguments) {
   return PassBuilder(loop, sinks, local_arguments).build(block);
+}
+
+std::vector<int> stores_of(const fusion::Loop& loop) {
+  std::vector<int> stores;
+  for (int id = 0; id < std::ssize(loop.body); ++id) {
+    if (loop.body[id].opcode == Opcode::STORE) stores.push_back(id);
+  }
+  return stores;
 }
 
 size_t crossing_axis(const Instruction& access, size_t col_axis) {

@@ -21,12 +21,15 @@ struct Panels {
             panel_size};
   }
 
-  /// `source` has the depth down its rows.
+  /// `source` has the depth down its rows. If its columns are adjacent it is taken a few rows at a time, so that it is
+  /// read nearly in order.
   void put(int64_t depth_idx, int64_t col_idx, const View& source, Shape shape) const {
-    for (int64_t done = 0; done < shape.col_size;) {
-      const int64_t count = std::min(shape.col_size - done, panel_size - (col_idx + done) % panel_size);
-      transfer(from(depth_idx, col_idx + done), source.from(0, done), {shape.row_size, count});
-      done += count;
+    const int64_t row_step = source.col_stride == 1 ? kStreamedDepthSize : shape.row_size;
+    for (int64_t i = 0; i < shape.row_size; i += row_step) {
+      for (int64_t j = 0, count = 0; j < shape.col_size; j += count) {
+        count = std::min(shape.col_size - j, panel_size - (col_idx + j) % panel_size);
+        transfer(from(depth_idx + i, col_idx + j), source.from(i, j), {std::min(row_step, shape.row_size - i), count});
+      }
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "engines/simd/random_stream.h"
 
@@ -13,12 +14,12 @@ constexpr size_t kMostTiles = 6;
 class Sweep {
  public:
   Sweep(const Pass& pass, const Box& box, void* const* arguments, std::byte* frame)
-      : pass_(pass), box_(box), bindings_(at<Binding>(frame, 0)) {
+      : pass_(pass), box_(box), bindings_(at<Binding>(frame, pass.tiles_byte_size)) {
     for (size_t i = 0; i < pass.slots.size(); ++i) {
       const Slot& slot = pass.slots[i];
       Binding& binding = bindings_[i];
       if (slot.home == Slot::Home::FRAME) {
-        binding = {frame + pass.tiles_byte_off + slot.byte_off, 0, 0, 0};
+        binding = {frame + slot.byte_off, 0, 0, 0};
       } else if (slot.home == Slot::Home::CONSTANT) {
         binding = {reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&slot.bits)), 0, 0, 0};
       } else {
@@ -62,12 +63,12 @@ class Sweep {
     }
   }
 
-  void run_tile(Shape tile) {
+  void run_tile(Shape shape) {
     for (const Step& step : pass_.steps) {
       const uint64_t axes = step.axes;
       if (!is_first_ && (axes & moved_) == 0) continue;
-      run_step(step, {(axes >> pass_.row_axis & 1) != 0 ? tile.row_size : 1,
-                      (axes >> pass_.col_axis & 1) != 0 ? tile.col_size : 1});
+      run_step(step, {(axes >> pass_.row_axis & 1) != 0 ? shape.row_size : 1,
+                      (axes >> pass_.col_axis & 1) != 0 ? shape.col_size : 1});
     }
     is_first_ = false;
     moved_ = 0;
@@ -96,20 +97,36 @@ class Sweep {
     }
   }
 
-  /// A tile whose rows follow one another in every operand is passed as one long row.
+  Tile tile(int slot_idx) const {
+    const View slot = view(slot_idx);
+    return {static_cast<std::byte*>(slot.base) + slot.offset * pass_.slots[slot_idx].element_byte_size, slot.row_stride,
+            slot.col_stride};
+  }
+
+  Tile bytes_of(const Prefetch& prefetch, Shape shape) const {
+    const Slot& slot = pass_.slots[prefetch.slot];
+    const int step = static_cast<int>(slot.element_byte_size) / prefetch.part_count;
+    return {static_cast<std::byte*>(tile(prefetch.slot).ptr) + prefetch.part_idx * shape.col_size * step,
+            slot.row_stride * slot.element_byte_size, step};
+  }
+
   void call(const Step& step, Shape shape) const {
     Tile tiles[kMostTiles];
-    const size_t count = step.slots.size();
-    bool is_one_row = shape.row_size > 1;
-    for (size_t i = 0; i < count; ++i) {
-      const View slot = view(step.slots[i]);
-      tiles[i] = {static_cast<std::byte*>(slot.base) + slot.offset * pass_.slots[step.slots[i]].element_byte_size,
-                  slot.row_stride, slot.col_stride};
-      is_one_row &= shape.col_size == 1 ? slot.row_stride <= 1 : slot.row_stride == slot.col_stride * shape.col_size;
+    const std::span used(tiles, step.slots.size());
+    std::ranges::transform(step.slots, tiles, [&](int slot_idx) { return tile(slot_idx); });
+    if (shape.row_size > 1 && join_rows(used, shape)) shape = {1, shape.row_size * shape.col_size};
+    if (step.prefetches.empty()) return step.function(tiles, shape, nullptr);
+    const Ahead ahead = {bytes_of(step.prefetches.front(), shape), bytes_of(step.prefetches.back(), shape)};
+    step.function(tiles, shape, &ahead);
+  }
+
+  /// Whether the rows follow one another in every tile. If so the tiles are restated as one long row.
+  static bool join_rows(std::span<Tile> tiles, Shape shape) {
+    for (const Tile& tile : tiles) {
+      if (shape.col_size == 1 ? tile.row_stride > 1 : tile.row_stride != tile.col_stride * shape.col_size) return false;
     }
-    if (!is_one_row) return step.function(tiles, shape);
-    for (size_t i = 0; i < count && shape.col_size == 1; ++i) tiles[i].col_stride = tiles[i].row_stride;
-    step.function(tiles, {1, shape.row_size * shape.col_size});
+    for (Tile& tile : tiles) tile.col_stride = shape.col_size == 1 ? tile.row_stride : tile.col_stride;
+    return true;
   }
 
   template <class T>
@@ -126,25 +143,38 @@ class Sweep {
     });
   }
 
-  /// `shifts` are INT64 and `guards` BOOLEAN. Each run of columns with one shift and guard is moved at once.
+  /// `to` and `from` have one type, `shifts` are INT64 and `guards` INT32.
   static void gather(const View& to, const View& from, const View& shifts, const View& guards, Shape shape) {
-    const bool is_word = to.type == from.type && bit_size(to.type) == 32;
-    for (int64_t row_idx = 0; row_idx < shape.row_size; ++row_idx) {
-      const auto shift = [&](int64_t col_idx) { return element<int64_t>(shifts, row_idx, col_idx); };
-      const auto guard = [&](int64_t col_idx) { return element<uint8_t>(guards, row_idx, col_idx) != 0; };
-      for (int64_t begin = 0, end = 0; begin < shape.col_size; begin = end) {
-        end = shifts.col_stride == 0 && guards.col_stride == 0 ? shape.col_size : begin + 1;
-        while (end < shape.col_size && shift(end) == shift(begin) && guard(end) == guard(begin)) ++end;
-        View source = from.from(row_idx, begin);
-        source.offset += shift(begin);
-        if (!guard(begin)) {
-          fill(to.from(row_idx, begin), {to.type, 0}, {1, end - begin});
-        } else if (is_word && end == begin + 1) {
-          std::memcpy(&element<float>(to, row_idx, begin), &element<float>(source, 0, 0), sizeof(float));
-        } else {
-          transfer(to.from(row_idx, begin), source, {1, end - begin});
-        }
-      }
+    const int bits = bit_size(to.type);
+    const auto gather_row = bits == 32   ? gather_words<uint32_t>
+                            : bits == 16 ? gather_words<uint16_t>
+                            : bits == 8  ? gather_words<uint8_t>
+                            : bits == 64 ? gather_words<uint64_t>
+                                         : gather_bits;
+    for (int64_t i = 0; i < shape.row_size; ++i) {
+      gather_row(to.from(i, 0), from.from(i, 0), shifts.from(i, 0), guards.from(i, 0), shape.col_size);
+    }
+  }
+
+  template <class Word>
+  static void gather_words(View to, View from, View shifts, View guards, int64_t count) {
+    Word* to_ptr = &element<Word>(to, 0, 0);
+    const auto source = [&](int64_t i) {
+      return static_cast<const Word*>(from.base) + (from.from(0, i).offset + element<int64_t>(shifts, 0, i));
+    };
+    if (shifts.col_stride == 0 && guards.col_stride == 0 && from.col_stride == 1 &&
+        element<int32_t>(guards, 0, 0) != 0) {
+      std::memcpy(to_ptr, source(0), count * sizeof(Word));
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) to_ptr[i] = element<int32_t>(guards, 0, i) != 0 ? *source(i) : 0;
+  }
+
+  static void gather_bits(View to, View from, View shifts, View guards, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t from_off = from.from(0, i).offset + element<int64_t>(shifts, 0, i);
+      const uint64_t bits = element<int32_t>(guards, 0, i) != 0 ? load_bits(from.type, from.base, from_off) : 0;
+      store_bits(to.type, to.base, to.offset + i, bits);
     }
   }
 

@@ -12,7 +12,7 @@ namespace opgraph::simd {
 /// Where the elements of a value lie.
 struct Slot {
   enum class Home {
-    FRAME,     ///< a tile, `byte_off` into the frame's tiles
+    FRAME,     ///< a tile, `byte_off` into the frame
     CONSTANT,  ///< `bits`
     ARGUMENT,
     LOCAL,  ///< an argument that holds the box alone, so that positions count from the box's corner
@@ -31,12 +31,19 @@ struct Slot {
   uint64_t bits = 0;
 };
 
-/// What a slot means during one run. A frame starts with one for each slot.
+/// What a slot means during one run. A frame ends with one for each slot.
 struct Binding {
   std::byte* base;
   int64_t offset;  ///< at the first tile of the current rows and columns
   int64_t row_step;
   int64_t col_step;
+};
+
+/// One of `part_count` parts, of equal bytes, of each row of a slot.
+struct Prefetch {
+  int slot;
+  int part_idx;
+  int part_count;
 };
 
 struct Step {
@@ -47,6 +54,7 @@ struct Step {
   fusion::AxisSet axes = 0;
   std::vector<int> slots = {};  ///< the result, then the operands
   TileFunction function = nullptr;
+  std::vector<Prefetch> prefetches = {};  ///< at most two
 };
 
 /// One sweep over a box of a loop's indices, in which later axes are the faster ones.
@@ -60,8 +68,9 @@ struct Pass {
 
   std::vector<Slot> slots;
   std::vector<Step> steps;
-  int64_t tiles_byte_off = 0;
-  int64_t frame_byte_size = 0;
+  int64_t tiles_byte_size = 0;
+
+  int64_t frame_byte_size() const { return tiles_byte_size + static_cast<int64_t>(slots.size() * sizeof(Binding)); }
 
   /// `frame` is scratch, aligned to a cache line.
   void run(const Box& box, void* const* arguments, std::byte* frame) const;
@@ -71,6 +80,14 @@ struct Pass {
 /// given an argument and strides, into which it then accumulates; none depends on a REDUCE.
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
                const std::vector<int>& local_arguments);
+
+std::vector<int> stores_of(const fusion::Loop& loop);
+
+/// Shares out among the steps of some passes the prefetching of what any of them will stream through, `distance`
+/// further along each axis. The passes take tiles of one shape.
+void add_prefetches(const std::vector<Pass*>& passes, const Position& distance);
+/// The same within one pass, a tile ahead.
+void add_prefetches(Pass& pass, const Dims& block);
 
 /// The axes along which a sink must be run.
 inline fusion::AxisSet domain_of(const fusion::Instruction& sink) { return sink.axes | sink.reduced_axes; }

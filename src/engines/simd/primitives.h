@@ -11,6 +11,8 @@
 
 namespace opgraph::simd {
 
+inline constexpr int kCacheLineByteSize = 64;
+
 struct Shape {
   int64_t row_size;
   int64_t col_size;
@@ -23,8 +25,23 @@ struct Tile {
   int64_t col_stride;
 };
 
+/// Memory that will be needed soon. A function fetches it as it goes, as if it were two more of its operands, so that
+/// waiting for memory overlaps with work in the cache. These tiles' strides count bytes.
+struct Ahead {
+  Tile first;
+  Tile second;
+};
+
 /// Computes `tiles[0]` from the tiles after it, of which it may be one. A column stride is 1, or 0 on an operand.
-using TileFunction = void (*)(const Tile* tiles, Shape shape);
+/// `ahead` may be null.
+using TileFunction = void (*)(const Tile* tiles, Shape shape, const Ahead* ahead);
+
+/// Whether a formula takes no longer than its loads and stores.
+constexpr bool is_light(PointwiseMode mode) {
+  using enum PointwiseMode;
+  return mode == ADD || mode == SUB || mode == MUL || mode == MAX || mode == MIN || mode == ABS || mode == IDENTITY;
+}
+
 /// Converts adjacent elements.
 using Conversion = void (*)(void* to_ptr, const void* from_ptr, int64_t count);
 
@@ -70,6 +87,7 @@ struct Taps {
   const int64_t* w_offs;
   float* c_ptr;
   int64_t c_row_stride;
+  int64_t ahead_off;  ///< from the last tap's X to what should be prefetched
 };
 
 using ProductFunction = void (*)(const Product&);
@@ -77,6 +95,8 @@ using DotsFunction = void (*)(const Dots&);
 
 /// Rows of C that a product holds in registers.
 inline constexpr int kProductRowSize = 6;
+/// A product of fewer rows prefetches B this far down the depth. A B in distant memory is best given in such parts.
+inline constexpr int64_t kStreamedDepthSize = 16;
 
 /// Unless it is said otherwise, a `type` is FLOAT, DOUBLE, INT32 or INT64.
 class Primitives {

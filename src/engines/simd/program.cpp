@@ -5,7 +5,7 @@
 
 namespace opgraph::simd {
 
-int64_t Program::Buffer::copy_byte_size() const { return round_up(byte_size(type, count), 64); }
+int64_t Program::Buffer::copy_byte_size() const { return round_up(byte_size(type, count), kCacheLineByteSize); }
 
 void Program::Buffer::reset(void* ptr) const {
   with_arithmetic_type(type, [&]<class T>(T) {
@@ -65,8 +65,8 @@ void Program::add_up_copies(size_t phase_idx, std::byte* shared) const {
     std::byte* total_ptr = shared + buffer.byte_off;
     const int64_t copy_stride = buffer.copy_byte_size() / byte_size(buffer.type);
     const Tile tiles[] = {{total_ptr, 0, 1}, {total_ptr + buffer.copy_byte_size(), copy_stride, 1}};
-    primitives().reduction(buffer.type, buffer.reduction)(tiles,
-                                                          {phases_[phase_idx].work.task_count - 1, buffer.count});
+    primitives().reduction(buffer.type, buffer.reduction)(tiles, {phases_[phase_idx].work.task_count - 1, buffer.count},
+                                                          nullptr);
   }
 }
 

@@ -18,6 +18,8 @@ using fusion::Opcode;
 
 /// Elements in a block of rows, which should stay in the cache from pass to pass.
 constexpr int64_t kRowBlockSize = 8192;
+/// Up to this size, the whole of the next block is prefetched during this one.
+constexpr int64_t kMostPrefetchedSize = 16 * 1024;
 /// A block is made larger than that until this many of its elements are adjacent in memory.
 constexpr int64_t kLeastRunSize = 1024;
 constexpr int64_t kLeastCrossingSize = 32;
@@ -25,7 +27,6 @@ constexpr int64_t kLeastCrossingSize = 32;
 constexpr int64_t kMostKeptSize = 256 * 1024;
 /// Blocks for each task, so that the tasks come out nearly equal.
 constexpr int64_t kBlocksPerTask = 8;
-constexpr double kBytesPerTime = 3e4;
 
 }  // namespace
 
@@ -55,6 +56,7 @@ class Scheduler {
       }
       add_stage(key, members);
     }
+    for (Program::Phase& phase : program_.phases_) prefetch_in(phase);
     lay_out_scratch();
   }
 
@@ -220,6 +222,19 @@ class Scheduler {
     return static_cast<int>(stage.body.size()) - 1;
   }
 
+  void prefetch_in(Program::Phase& phase) const {
+    const Dims& block = phase.blocks.block;
+    if (phase.stages.size() == 1 || volume(block) > kMostPrefetchedSize) {
+      for (Program::Stage& stage : phase.stages) add_prefetches(stage.pass, block);
+      return;
+    }
+    std::vector<Pass*> passes;
+    for (Program::Stage& stage : phase.stages) {
+      if (stage.pass.axes == loop_.all_axes()) passes.push_back(&stage.pass);
+    }
+    add_prefetches(passes, phase.blocks.box(1).begin);
+  }
+
   void lay_out_scratch() {
     for (Buffer& buffer : program_.buffers_) {
       Work& work = program_.phases_[buffer.phase_idx].work;
@@ -230,7 +245,7 @@ class Scheduler {
     for (Program::Phase& phase : program_.phases_) {
       int64_t frame_byte_size = 0;
       for (const Program::Stage& stage : phase.stages)
-        frame_byte_size = std::max(frame_byte_size, stage.pass.frame_byte_size);
+        frame_byte_size = std::max(frame_byte_size, stage.pass.frame_byte_size());
       phase.table_byte_off = phase.work.thread_arena.add_table(program_.first_buffer_ + program_.buffers_.size());
       phase.frame_byte_off = phase.work.thread_arena.add(frame_byte_size);
     }

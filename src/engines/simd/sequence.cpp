@@ -8,16 +8,6 @@
 namespace opgraph::simd {
 namespace {
 
-fusion::Instruction access(fusion::Opcode opcode, const Dims& dims, const Array& array) {
-  return {.opcode = opcode,
-          .type = arithmetic_type(array.type),
-          .element_type = array.type,
-          .axes = fusion::long_axes(dims),
-          .argument = array.argument,
-          .offset = array.offset,
-          .strides = array.strides};
-}
-
 std::unique_ptr<const Job> storing(const fusion::Instruction& value, const Dims& dims, const Array& to) {
   fusion::Instruction store = access(fusion::Opcode::STORE, dims, to);
   store.type = value.type;
@@ -28,6 +18,16 @@ std::unique_ptr<const Job> storing(const fusion::Instruction& value, const Dims&
 }  // namespace
 
 Array array_of(const ir::Value& argument) { return {static_cast<int>(*argument.uid), argument.type, argument.strides}; }
+
+fusion::Instruction access(fusion::Opcode opcode, const Dims& dims, const Array& array) {
+  return {.opcode = opcode,
+          .type = arithmetic_type(array.type),
+          .element_type = array.type,
+          .axes = fusion::long_axes(dims),
+          .argument = array.argument,
+          .offset = array.offset,
+          .strides = array.strides};
+}
 
 Sequence::Sequence(const ir::Graph& piece) : argument_count_(piece.arguments().size()) {}
 

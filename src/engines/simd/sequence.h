@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engines/simd/tiling.h"
+#include "fusion/loop.h"
 #include "plan/engine.h"
 
 namespace opgraph::simd {
@@ -29,6 +30,8 @@ struct Array {
 };
 
 Array array_of(const ir::Value& argument);
+/// The LOAD or STORE of an array in a loop over `dims`.
+fusion::Instruction access(fusion::Opcode opcode, const Dims& dims, const Array& array);
 
 class Sequence final : public plan::Kernel {
  public:

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "core/parallel.h"
+#include "engines/simd/primitives.h"
 
 namespace opgraph::simd {
 namespace {
 
-constexpr int64_t kCacheLineByteSize = 64;
 /// In microseconds. Waking the threads costs about this much.
 constexpr double kLeastTaskTime = 4;
 /// More tasks than threads, so that a thread that is held up does not hold up the rest.
@@ -36,6 +36,15 @@ Box Tiling::box(int64_t index) const {
 int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
   const int64_t part_count = ceil_div(size, std::max(most / multiple, int64_t{1}) * multiple);
   return std::min(size, round_up(ceil_div(size, part_count), multiple));
+}
+
+Dims consecutive_block(const Dims& extents, int64_t most, int64_t multiple) {
+  Dims block(extents.size(), 1);
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    block[axis] = even_part(extents[axis], most / volume(block), axis + 1 == extents.size() ? multiple : 1);
+    if (block[axis] < extents[axis]) break;
+  }
+  return block;
 }
 
 Dims offset_table(const Dims& extents, const Dims& strides) {

@@ -35,8 +35,16 @@ struct Tiling {
 /// The least multiple of `multiple` that cuts `size` into as few parts as `most` does; `size` if that is one part.
 int64_t even_part(int64_t size, int64_t most, int64_t multiple = 1);
 
+/// A block of at most `most` indices that are consecutive in row-major order. A cut of the last axis is at a
+/// `multiple`.
+Dims consecutive_block(const Dims& extents, int64_t most, int64_t multiple);
+
 /// `dot(position, strides)` for each position within `extents`, in row-major order.
 Dims offset_table(const Dims& extents, const Dims& strides);
+
+/// What one core does in a microsecond, roughly: enough to tell whether work is worth sharing out.
+inline constexpr double kProductsPerTime = 4e4;
+inline constexpr double kBytesPerTime = 3e4;
 
 /// How many tasks to make of `item_count` equal items that would take one core `time` microseconds in all.
 int64_t task_count_for(int64_t item_count, double time);

@@ -1,4 +1,7 @@
 // Seeded problems whose sizes straddle the CPU engines' blocks, tiles and tasks.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <cstdlib>
 
@@ -17,7 +20,7 @@ using enum Layout;
 using enum PointwiseMode;
 
 /// OPGRAPH_TEST_SCALE multiplies the number of seeds.
-void check_seeds(int seed_count, void (*declare)(Problem&, Random&)) {
+void check_seeds(int seed_count, void (*declare)(Problem&, Random&), Plans plans = Plans::BEST) {
   if (const char* scale = std::getenv("OPGRAPH_TEST_SCALE")) seed_count *= std::stoi(scale);
   for (int seed = 0; seed < seed_count; ++seed) {
     Trial trial({"", FLOAT, [&](Problem& p) {
@@ -28,12 +31,12 @@ void check_seeds(int seed_count, void (*declare)(Problem&, Random&)) {
                  }});
     const Handle handle = Handle::cpu();
     for (const std::string engines : {"simd", "onednn"}) {
-      if (!has_engine(engines) || trial.plan(handle, engines, Plans::BEST) == 0) {
-        CHECK(engines != "simd");
-        continue;
+      const int64_t plan_count = has_engine(engines) ? trial.plan(handle, engines, plans) : 0;
+      CHECK((plan_count > 0 || engines != "simd"));
+      for (int64_t index = 0; index < plan_count; ++index) {
+        INFO("seed " << seed << ": " << trial.select(index));
+        CHECK(trial.faults(trial.run(trial.graph(), handle)) == std::string());
       }
-      INFO("seed " << seed << ": " << trial.select(0));
-      CHECK(trial.faults(trial.run(trial.graph(), handle)) == std::string());
     }
   }
 }
@@ -123,6 +126,27 @@ void declare_convolution(Problem& p, Random& random) {
   p.output(result, {.layout = any_layout(random)});
 }
 
+void declare_3x3(Problem& p, Random& random) {
+  const Dims out = {random.between(1, 2), 64, random.between(3, 9), random.pick<int64_t>({3, 6, 15, 101})};
+  const Dims padding = {random.between(0, 1), random.between(0, 1)};
+  const bool is_forward = random.chance(0.5);
+  const int64_t growth = is_forward ? 2 : -2;
+
+  const Dims in = {out[0], random.pick<int64_t>({24, 35}), out[2] + growth * (1 - padding[0]),
+                   out[3] + growth * (1 - padding[1])};
+  const auto mode = random.chance(0.3) ? ConvolutionMode::CONVOLUTION : ConvolutionMode::CROSS_CORRELATION;
+  const auto geometry = [&](auto attributes) {
+    return attributes.set_padding(padding).set_stride({1, 1}).set_dilation({1, 1}).set_convolution_mode(mode);
+  };
+  const TensorPtr image = p.input(in, {.layout = any_layout(random)});
+  const TensorPtr w = p.input(is_forward ? Dims{out[1], in[1], 3, 3} : Dims{in[1], out[1], 3, 3},
+                              {.layout = any_layout(random), .range = {-0.1, 0.1}});
+  const TensorPtr result = is_forward ? p.conv_fprop(image, w, geometry(ConvFpropAttributes()))
+                                      : p.conv_dgrad(image, w, geometry(ConvDgradAttributes()));
+  result->set_dim(out);
+  p.output(p.apply(ADD, result, p.input({1, out[1], 1, 1})), {.layout = any_layout(random)});
+}
+
 void declare_attention(Problem& p, Random& random) {
   p.slack = 4;
   const int64_t batch_size = random.between(1, 2);
@@ -182,4 +206,25 @@ void declare_attention(Problem& p, Random& random) {
 TEST_CASE("Chained reductions match the reference on any axes", "[cpu]") { check_seeds(40, declare_rows); }
 TEST_CASE("Matmuls match the reference across blocks", "[cpu]") { check_seeds(40, declare_matmul); }
 TEST_CASE("Convolutions match the reference in any geometry", "[cpu]") { check_seeds(60, declare_convolution); }
+TEST_CASE("Every plan of a 3 by 3 convolution matches the reference", "[cpu]") {
+  check_seeds(12, declare_3x3, Plans::ALL);
+}
 TEST_CASE("Attention matches the reference across tiles and splits", "[cpu]") { check_seeds(40, declare_attention); }
+
+TEST_CASE("A plan that has used threads runs again in a forked child", "[cpu]") {
+  const std::string engines = GENERATE("simd", "onednn");
+  if (!has_engine(engines)) return;
+  Trial trial({"", FLOAT, [](Problem& p) { p.output(p.matmul(p.input({1, 200, 100}), p.input({1, 100, 200}))); }});
+  const Handle handle = Handle::cpu();
+  REQUIRE(trial.plan(handle, engines, Plans::BEST) == 1);
+  trial.select(0);
+  const Snapshot in_parent = trial.run(trial.graph(), handle);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(trial.run(trial.graph(), handle) == in_parent ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+}

@@ -76,7 +76,7 @@ TEST_CASE("Vector functions are accurate over all floats", "[cpu]") {
   const Tile tiles[] = {{y.data(), 0, 1}, {x.data(), 0, 1}, {&parameter, 0, 0}};
   for (const Primitives* build : runnable_builds()) {
     for (const Function& function : functions) {
-      build->formula(DataType::FLOAT, function.mode)(tiles, {1, std::ssize(x)});
+      build->formula(DataType::FLOAT, function.mode)(tiles, {1, std::ssize(x)}, nullptr);
       std::pair<double, float> worst = {0, 0};
       for (size_t i = 0; i < x.size(); ++i) {
         const double error = error_in_ulps(y[i], function.exact(x[i]), function.floor);

@@ -18,7 +18,6 @@ constexpr int64_t kQueryBlockSize = 48;
 constexpr int64_t kKeyBlockSize = 128;
 /// Each split costs a copy of DQ.
 constexpr int64_t kMostSplits = 16;
-constexpr double kBackwardOperationsPerTime = 7e4;
 
 /// What is kept of each query, after its row of DQ.
 enum QueryField : int8_t { kAmaxG, kDelta, kFieldCount };
@@ -50,7 +49,7 @@ class BackwardJob final : public Job {
         rules_(sequence, piece, node, {kQueryBlockSize, kKeyBlockSize}, Matrix::row_stride_for(kKeyBlockSize),
                work_.thread_arena) {
     if (ds_) sequence.add_fill(ds_.dims(), ds_.array());
-    const int64_t wanted_count = task_count_for(INT64_MAX, plan::operation_count(piece) / kBackwardOperationsPerTime);
+    const int64_t wanted_count = task_count_for(INT64_MAX, plan::operation_count(piece) / 2 / kProductsPerTime);
     const int64_t group_count = sizes_.batch_size * sizes_.q_head_size / group_size_;
     split_count_ = std::clamp<int64_t>(wanted_count / 2 / group_count, 1,
                                        std::min(kMostSplits, ceil_div(sizes_.kv_row_size, kKeyBlockSize)));
@@ -168,7 +167,7 @@ class BackwardJob final : public Job {
         const Tile tiles[] = {field(dq_rows(group, group.head(i), query_idx), kDelta),
                               load(group, do_, group.head(i), queries, 0).tile(),
                               load(group, o_, group.head(i), queries, 1).tile()};
-        primitives().sum_of_products()(tiles, {queries.size(), sizes_.v_col_size});
+        primitives().sum_of_products()(tiles, {queries.size(), sizes_.v_col_size}, nullptr);
         scale({static_cast<float*>(tiles[0].ptr), dq_row_stride_}, delta_scale_.number(group.arguments, 1),
               {queries.size(), 1});
       }
@@ -263,7 +262,7 @@ class BackwardJob final : public Job {
     const Tile z = rules_.has_dropout() ? rules_.dropout_factors(group.arguments, patch, group.scratch).tile() : Tile{};
     if (rules_.has_dropout()) combine(PointwiseMode::MUL, ds, z, shape);
     const Tile tiles[] = {ds.tile(), ds.tile(), field(dq, kDelta), p.tile()};
-    primitives().chain(PointwiseMode::SUB, PointwiseMode::MUL, false)(tiles, shape);
+    primitives().chain(PointwiseMode::SUB, PointwiseMode::MUL, false)(tiles, shape, nullptr);
     if (ds_)
       transfer(ds_.matrix(group.arguments, patch.head).from(patch.queries.begin, patch.keys.begin), ds.view(), shape);
 

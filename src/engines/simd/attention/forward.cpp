@@ -19,7 +19,6 @@ constexpr int64_t kUnpackedRowSize = 8;
 /// Of the keys and values that are packed at a time.
 constexpr int64_t kPackedKeyElements = 32 * 1024;
 constexpr int64_t kLeastKeysPerSplit = 256;
-constexpr double kOperationsPerTime = 7e4;
 
 /// The softmax of a row so far. The row of O that goes with it is not yet divided by `sum`.
 struct RowState {
@@ -59,7 +58,7 @@ class ForwardJob final : public Job {
             std::clamp<int64_t>(kPackedKeyElements / (sizes_.qk_col_size + sizes_.v_col_size) / 64 * 64, 64, 256)),
         score_row_stride_(Matrix::row_stride_for(key_block_size_)),
         rules_(sequence, piece, node, {kStripRowSize, key_block_size_}, score_row_stride_, work_.thread_arena) {
-    share_out(plan::operation_count(piece) / kOperationsPerTime + plan::byte_count(piece) / 2e4);
+    share_out(plan::operation_count(piece) / 2 / kProductsPerTime + plan::byte_count(piece) / kBytesPerTime);
     Arena& arena = work_.thread_arena;
     const int64_t row_size = volume(tiles_.block);
     q_byte_off_ = arena.add_floats(row_size * Matrix::row_stride_for(sizes_.qk_col_size));
@@ -239,7 +238,10 @@ class ForwardJob final : public Job {
                             byte_size(run.type, sizes_.v_col_size) % primitives().vector_byte_size() == 0;
       const Matrix v = is_plain ? Matrix{reinterpret_cast<float*>(run.address()), run.row_stride}
                                 : widened(run, count, v_byte_off_, sizes_.v_col_size);
-      multiply(partial.o, true, weights.from(0, first).tile(), v, {row_size, sizes_.v_col_size}, count);
+      for (int64_t i = 0; i < count; i += kStreamedDepthSize) {
+        multiply(partial.o, true, weights.from(0, first + i).tile(), v.from(i), {row_size, sizes_.v_col_size},
+                 std::min(kStreamedDepthSize, count - i));
+      }
     });
   }
 

@@ -10,7 +10,7 @@ int64_t Matrix::row_stride_for(int64_t col_size) { return (ceil_div(col_size, 16
 
 void combine(PointwiseMode mode, const Matrix& x, const Tile& operand, Shape shape) {
   const Tile tiles[] = {x.tile(), x.tile(), operand};
-  primitives().formula(DataType::FLOAT, mode)(tiles, shape);
+  primitives().formula(DataType::FLOAT, mode)(tiles, shape, nullptr);
 }
 
 void scale(const Matrix& x, float factor, Shape shape) {
@@ -28,8 +28,8 @@ void raise_row_amax(const Tile& amax, const Matrix& x, Shape shape) {
       const Shape size = {1, std::min(kPartSize, shape.col_size - col_idx)};
       const Tile tiles[] = {along_rows(static_cast<float*>(amax.ptr) + row_idx * amax.row_stride), part,
                             x.from(row_idx, col_idx).tile()};
-      abs(tiles + 1, size);
-      max(tiles, size);
+      abs(tiles + 1, size, nullptr);
+      max(tiles, size, nullptr);
     }
   }
 }

@@ -22,14 +22,12 @@ int64_t bound(const ir::Node& node, std::string_view name, const ops::AttentionS
 
 /// The pass that stores `result`, with the scores and gradients in matrices that hold one patch.
 std::optional<Pass> modifier_pass(fusion::Loop loop, ops::ModifierUid result, Shape most, int64_t row_stride) {
-  std::vector<int> stores;
-  for (size_t id = 0; id < loop.body.size(); ++id) {
-    fusion::Instruction& instruction = loop.body[id];
-    if (instruction.argument < 0 || instruction.argument >= ops::kFirstCapture) continue;
-    instruction.strides = {0, 0, row_stride, 1};
-    if (instruction.opcode == fusion::Opcode::STORE && instruction.argument == result)
-      stores.push_back(static_cast<int>(id));
+  for (fusion::Instruction& instruction : loop.body) {
+    if (instruction.argument >= 0 && instruction.argument < ops::kFirstCapture)
+      instruction.strides = {0, 0, row_stride, 1};
   }
+  std::vector<int> stores = stores_of(loop);
+  std::erase_if(stores, [&](int id) { return loop.body[id].argument != result; });
   if (stores.empty()) return std::nullopt;
   return make_pass(loop, stores, {1, 1, most.row_size, most.col_size},
                    {ops::kScoreIn, ops::kScoreOut, ops::kGradientIn, ops::kGradientOut});
@@ -72,7 +70,7 @@ ScoreRules::ScoreRules(Sequence& sequence, const ir::Graph& piece, const ir::Nod
   gradient_modifier_ = modifier_pass(loop, ops::kGradientOut, most, row_stride);
   for (const ir::ValueId id : node.extra_inputs()) captures_.push_back(static_cast<int>(piece[id].uid.value_or(-1)));
   table_byte_off_ = thread_arena.add_table(ops::kFirstCapture + captures_.size());
-  const auto frame_byte_size = [](const std::optional<Pass>& pass) { return pass ? pass->frame_byte_size : 0; };
+  const auto frame_byte_size = [](const std::optional<Pass>& pass) { return pass ? pass->frame_byte_size() : 0; };
   frame_byte_off_ = thread_arena.add(std::max(frame_byte_size(score_modifier_), frame_byte_size(gradient_modifier_)));
 }
 

@@ -203,6 +203,7 @@ inline void copy_one_by_one(const Tile& to, const Tile& from, Shape shape) {
 }
 
 /// The columns of `to` and the rows of `from` are adjacent. The last square on each axis overlaps the one before.
+/// The tile to the right is prefetched.
 inline void copy_transposed(Tile to, Tile from, Shape shape) {
   constexpr int kSize = Floats::kSize;
   for (int64_t row_begin = 0; row_begin < shape.row_size; row_begin += kSize) {
@@ -211,7 +212,11 @@ inline void copy_transposed(Tile to, Tile from, Shape shape) {
       const int64_t col_idx = least(col_begin, shape.col_size - kSize);
       Floats square[kSize];
       OPGRAPH_UNROLL
-      for (int i = 0; i < kSize; ++i) square[i] = load(row_of<float>(from, row_idx) + (col_idx + i) * from.col_stride);
+      for (int i = 0; i < kSize; ++i) {
+        const float* from_ptr = row_of<float>(from, row_idx) + (col_idx + i) * from.col_stride;
+        square[i] = load(from_ptr);
+        __builtin_prefetch(from_ptr + shape.col_size * from.col_stride, 0, 2);
+      }
       transpose(square);
       OPGRAPH_UNROLL
       for (int i = 0; i < kSize; ++i) store(row_of<float>(to, row_idx + i) + col_idx, square[i]);
@@ -219,10 +224,28 @@ inline void copy_transposed(Tile to, Tile from, Shape shape) {
   }
 }
 
+inline void copy_rows(Tile to, Tile from, Shape shape) {
+  constexpr int kSize = Floats::kSize;
+  for (int64_t row_idx = 0; row_idx < shape.row_size; ++row_idx) {
+    auto* to_ptr = row_of<float>(to, row_idx);
+    const auto* from_ptr = row_of<float>(from, row_idx);
+    int64_t i = 0;
+    for (; i + 2 * kSize <= shape.col_size; i += 2 * kSize) {
+      __builtin_prefetch(from_ptr + kStreamedDepthSize * from.row_stride + i, 0, 2);
+      store(to_ptr + i, load(from_ptr + i));
+      store(to_ptr + i + kSize, load(from_ptr + i + kSize));
+    }
+    for (; i + kSize <= shape.col_size; i += kSize) store(to_ptr + i, load(from_ptr + i));
+    if (i < shape.col_size) store(to_ptr + i, load(from_ptr + i, shape.col_size - i), shape.col_size - i);
+  }
+}
+
 inline void copy_tile(const Tile& to, const Tile& from, Shape shape) {
-  if (to.col_stride == 1 && from.col_stride <= 1) {
+  if (to.col_stride == 1 && from.col_stride == 1) {
+    copy_rows(to, from, shape);
+  } else if (to.col_stride == 1 && from.col_stride == 0) {
     const Tile tiles[] = {to, from};
-    tile_function<float, formulas::identity<Floats>>()(tiles, shape);
+    tile_function<float, formulas::identity<Floats>>()(tiles, shape, nullptr);
   } else if (to.col_stride == 1 && from.row_stride == 1 && least(shape.row_size, shape.col_size) >= Floats::kSize) {
     copy_transposed(to, from, shape);
   } else {

@@ -164,17 +164,16 @@ struct Exponential {
 
   /// 2^n. It is 0 for n = -127 and infinite for n = 128.
   OPGRAPH_INLINE Floats scale() const { return from_bits(biased_exponent << 23); }
+  OPGRAPH_INLINE Floats value() const { return multiply_add(fraction, scale(), scale()); }
 };
 
 /// exp(x) for x below 88.3, but 0 where that is under 2^-126.5.
-OPGRAPH_INLINE Floats exp_without_subnormals(Floats x) {
-  const Exponential e(greater_of(Floats(-88), x));
-  return multiply_add(e.fraction, e.scale(), e.scale());
-}
+OPGRAPH_INLINE Floats exp_without_subnormals(Floats x) { return Exponential(greater_of(Floats(-88), x)).value(); }
 
-// The scale comes in two halves, which reach both the subnormals and the top binade. One half is zeroed for a result
-// that vanishes, because an underflow is slow on many processors and masked scores are common.
+// Beyond 87 the scale comes in two halves, which reach both the subnormals and the top binade. One half is zeroed for a
+// result that vanishes, because an underflow is slow on many processors and masked scores are common.
 OPGRAPH_INLINE Floats exp(Floats x) {
+  if (!any_exceeds(abs(x), 87)) return Exponential(x).value();
   const Exponential e(clamp(x, -104, 89));
   const Words::Native twice_biased = e.biased_exponent - bits_of(Floats(kRounder - 127));
   const Words::Native half = twice_biased >> 1;
@@ -245,9 +244,7 @@ OPGRAPH_INLINE Floats erf(Floats x) {
 /// sin(x + kQuarterTurns * pi / 2). Large arguments, whose reduction needs many digits of pi, go to the C library.
 template <int kQuarterTurns>
 OPGRAPH_INLINE Floats shifted_sine(Floats x) {
-  const Floats largest =
-      fold(select(is_nan(x), Floats(0), abs(x)), [](Floats a, Floats b) { return greater_of(a, b); });
-  if (largest.lanes[0] > 6000) {
+  if (any_exceeds(abs(x), 6000)) {
     return each_lane([](float angle) { return kQuarterTurns == 0 ? __builtin_sinf(angle) : __builtin_cosf(angle); }, x);
   }
   const Floats shifted = multiply_add(x, Floats(0.636619772F), Floats(kRounder));

@@ -36,7 +36,12 @@ template <class T, int kRowCount, int kVectorCount>
     for (int64_t left = product.run_size; left > 0; --left) {
       Vector<T> b[kVectorCount];
       OPGRAPH_UNROLL
-      for (int j = 0; j < kVectorCount; ++j) b[j] = load(b_ptr + j * kSize);
+      for (int j = 0; j < kVectorCount; ++j) {
+        b[j] = load(b_ptr + j * kSize);
+        if (kRowCount < kProductRowSize && j * kVectorByteSize % kCacheLineByteSize == 0) {
+          __builtin_prefetch(b_ptr + kStreamedDepthSize * product.b_depth_stride + j * kSize);
+        }
+      }
       OPGRAPH_UNROLL
       for (int i = 0; i < kRowCount; ++i) {
         const Vector<T> a(a_ptrs[i][a_off]);
@@ -140,7 +145,18 @@ template <class Format, int kRowCount>
   };
   const int64_t whole_size = dots.depth_size / Floats::kSize * Floats::kSize;
   if (whole_size < dots.depth_size) add_products(whole_size, dots.depth_size - whole_size);
-  for (int64_t k = 0; k < whole_size; k += Floats::kSize) add_products(k);
+  // The first block of rows prefetches the columns that come next, or 2 KiB ahead if columns are short.
+  const int64_t next_off = kDotColCount * dots.b_col_stride;
+  const int64_t least_off = 2048 / sizeof **b_ptrs;
+  const int64_t ahead_off = row_idx > 0 ? 0 : next_off < least_off ? least_off : next_off;
+  constexpr int kLineSize = kCacheLineByteSize / sizeof **b_ptrs;
+  int64_t k = 0;
+  for (; k + kLineSize <= whole_size; k += kLineSize) {
+    OPGRAPH_UNROLL
+    for (const auto* b_ptr : b_ptrs) __builtin_prefetch(b_ptr + k + ahead_off, 0, 2);
+    _Pragma("GCC unroll 2") for (int i = 0; i < kLineSize; i += Floats::kSize) add_products(k + i);
+  }
+  for (; k < whole_size; k += Floats::kSize) add_products(k);
 
   const int64_t col_count = dots.shape.col_size - col_idx;
   OPGRAPH_UNROLL
@@ -170,16 +186,19 @@ OPGRAPH_INLINE void sum_taps_block(const Taps& taps, int64_t row_idx, int64_t co
   Floats sums[kRowCount];
   OPGRAPH_UNROLL
   for (Floats& sum : sums) sum = Floats(0);
+  const float* x_ptr = taps.x_ptr;
   for (int64_t tap_idx = 0; tap_idx < taps.tap_count; ++tap_idx) {
     const Floats w = load(taps.w_ptr + taps.w_offs[tap_idx] + col_idx, count...);
-    const float* x_ptr = taps.x_ptr + taps.x_offs[tap_idx] + row_idx * taps.x_row_stride + col_idx;
+    x_ptr = taps.x_ptr + taps.x_offs[tap_idx] + row_idx * taps.x_row_stride + col_idx;
     OPGRAPH_UNROLL
     for (int i = 0; i < kRowCount; ++i)
       sums[i] = multiply_add(load(x_ptr + i * taps.x_row_stride, count...), w, sums[i]);
   }
   OPGRAPH_UNROLL
-  for (int i = 0; i < kRowCount; ++i)
+  for (int i = 0; i < kRowCount; ++i) {
     store(taps.c_ptr + (row_idx + i) * taps.c_row_stride + col_idx, sums[i], count...);
+    __builtin_prefetch(x_ptr + i * taps.x_row_stride + taps.ahead_off, 0, 2);
+  }
 }
 
 /// From a row on, in the tallest blocks that fit.

@@ -8,13 +8,14 @@ namespace opgraph::simd::OPGRAPH_ISA {
 /// Independent chains of operations that hide the latency of one.
 inline constexpr int kChainCount = 4;
 
-/// Combines `count` elements, at least one. `read(col_idx)` gives a vector and `read(col_idx, count)` part of one.
+/// Combines `count` elements. `read(col_idx)` gives a vector and `read(col_idx, count)` part of one.
 template <class T, auto kCombine, class Read>
-OPGRAPH_INLINE Vector<T> reduce_row(Vector<T> identity, int64_t count, Read read) {
+OPGRAPH_INLINE Vector<T> reduce_row(Vector<T> identity, int64_t count, Read read, auto... ahead) {
   constexpr int kSize = Vector<T>::kSize;
   Vector<T> chains[kChainCount] = {identity, identity, identity, identity};
   int64_t col_idx = 0;
   for (; col_idx + kChainCount * kSize <= count; col_idx += kChainCount * kSize) {
+    (ahead.template fetch<kChainCount * kSize>(), ...);
     OPGRAPH_UNROLL
     for (int i = 0; i < kChainCount; ++i) chains[i] = kCombine(read(col_idx + i * kSize), chains[i]);
   }
@@ -26,16 +27,37 @@ OPGRAPH_INLINE Vector<T> reduce_row(Vector<T> identity, int64_t count, Read read
   return fold(lanes, [](Vector<T> a, Vector<T> b) { return kCombine(a, b); });
 }
 
+template <auto kCombine, class T, class Read, class... Count>
+OPGRAPH_INLINE void update(T* out_ptr, Read read, int64_t col_idx, Count... count) {
+  store(out_ptr + col_idx, kCombine(load(out_ptr + col_idx, count...), read(col_idx, count...)), count...);
+}
+
+/// Combines each of `count` elements with the result for its column.
+template <class T, auto kCombine, class Read>
+OPGRAPH_INLINE void reduce_down(T* out_ptr, int64_t count, Read read, Prefetcher ahead) {
+  constexpr int kSize = Vector<T>::kSize;
+
+  int64_t col_idx = 0;
+  for (; col_idx + kLightUnroll * kSize <= count; col_idx += kLightUnroll * kSize) {
+    ahead.fetch<kLightUnroll * kSize>();
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kLightUnroll; ++i) update<kCombine>(out_ptr, read, col_idx + i * kSize);
+  }
+  for (; col_idx + kSize <= count; col_idx += kSize) update<kCombine>(out_ptr, read, col_idx);
+  if (col_idx < count) update<kCombine>(out_ptr, read, col_idx, count - col_idx);
+}
+
 /// Of the product of the operands. An idempotent reduction needs no identity, as any element will do for one.
 template <class T, auto kCombine, int kIdentity, bool is_idempotent, int... kOperands>
-void reduce(const Tile* tiles, Shape shape) {
-  constexpr int kSize = Vector<T>::kSize;
+void reduce(const Tile* tiles, Shape shape, const Ahead* ahead) {
   const int64_t out_col_stride = tiles[0].col_stride;
+  const Ahead fetched = or_idle(ahead, tiles[0].ptr);
   const bool is_contiguous = ((tiles[kOperands].col_stride == 1) && ...);
   for (int64_t row_idx = 0; row_idx < shape.row_size; ++row_idx) {
     T* out_ptr = row_of<T>(tiles[0], row_idx);
+    const auto prefetcher = Prefetcher::of(fetched, row_idx);
     const T* in_ptrs[] = {row_of<T>(tiles[kOperands], row_idx)...};
-    const auto read = [&](int64_t col_idx, auto... count) {
+    const auto read = [&](int64_t col_idx, auto... count) __attribute__((always_inline)) {
       Vector<T> product = load(in_ptrs[0] + col_idx, count...);
       if constexpr (sizeof...(kOperands) == 2) product = product * load(in_ptrs[1] + col_idx, count...);
       return product;
@@ -43,14 +65,9 @@ void reduce(const Tile* tiles, Shape shape) {
     if (is_contiguous && out_col_stride == 0) {
       const Vector<T> so_far(*out_ptr);
       const Vector<T> identity = is_idempotent ? so_far : Vector<T>(kIdentity);
-      *out_ptr = kCombine(so_far, reduce_row<T, kCombine>(identity, shape.col_size, read)).lanes[0];
+      *out_ptr = kCombine(so_far, reduce_row<T, kCombine>(identity, shape.col_size, read, prefetcher)).lanes[0];
     } else if (is_contiguous && out_col_stride == 1) {
-      int64_t col_idx = 0;
-      for (; col_idx + kSize <= shape.col_size; col_idx += kSize) {
-        store(out_ptr + col_idx, kCombine(load(out_ptr + col_idx), read(col_idx)));
-      }
-      const int64_t rest = shape.col_size - col_idx;
-      if (rest != 0) store(out_ptr + col_idx, kCombine(load(out_ptr + col_idx, rest), read(col_idx, rest)), rest);
+      reduce_down<T, kCombine>(out_ptr, shape.col_size, read, prefetcher);
     } else {
       for (int64_t col_idx = 0; col_idx < shape.col_size; ++col_idx) {
         const T product = (in_ptrs[kOperands - 1][col_idx * tiles[kOperands].col_stride] * ...);

@@ -163,8 +163,19 @@ OPGRAPH_INLINE void store(T* ptr, Vector<T> x, int64_t count) {
 #if OPGRAPH_X86_BITS == 512
   _mm512_mask_storeu_ps(ptr, (1U << (count * sizeof(T) / 4)) - 1, reinterpret_cast<__m512>(x.lanes));
 #elif OPGRAPH_X86_BITS == 256
-  _mm256_maskstore_ps(reinterpret_cast<float*>(ptr), reinterpret_cast<__m256i>(first_lanes<T>(count)),
-                      reinterpret_cast<__m256>(x.lanes));
+  // A masked store takes a dozen cycles on AMD's processors.
+  auto* word_ptr = reinterpret_cast<float*>(ptr);
+  const int64_t word_count = count * sizeof(T) / 4;
+  __m128 words = _mm256_castps256_ps128(reinterpret_cast<__m256>(x.lanes));
+  if ((word_count & 4) != 0) {
+    _mm_storeu_ps(word_ptr, words);
+    words = _mm256_extractf128_ps(reinterpret_cast<__m256>(x.lanes), 1);
+  }
+  if ((word_count & 2) != 0) {
+    __builtin_memcpy(word_ptr + (word_count & 4), &words, 8);
+    words = _mm_movehl_ps(words, words);
+  }
+  if ((word_count & 1) != 0) __builtin_memcpy(word_ptr + (word_count & 6), &words, 4);
 #else
   __builtin_memcpy(ptr, &x.lanes, count * sizeof(T));
 #endif
@@ -209,6 +220,16 @@ OPGRAPH_INLINE Vector<T> fold(Vector<T> x, Combine combine) {
 template <int kSpan = 1, class T>
 OPGRAPH_INLINE Vector<T> sum_lanes(Vector<T> x) {
   return fold<kSpan>(x, [](Vector<T> a, Vector<T> b) { return a + b; });
+}
+
+OPGRAPH_INLINE bool any_exceeds(Floats x, float limit) {
+#if OPGRAPH_X86_BITS == 512
+  return _mm512_cmp_ps_mask(x.lanes, Floats(limit).lanes, _CMP_GT_OQ) != 0;
+#elif OPGRAPH_X86_BITS == 256
+  return _mm256_movemask_ps(from_bits(x > Floats(limit)).lanes) != 0;
+#else
+  return sum_lanes(Words(x > Floats(limit))).lanes[0] != 0;
+#endif
 }
 
 /// Applies a function of numbers to each lane.
