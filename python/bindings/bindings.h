@@ -40,7 +40,7 @@ void check_without_gil(const Call& call) {
 /// Python holds streams, CUDA graphs and raw buffers as integers.
 template <class T = void>
 T* from_address(uintptr_t address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(address);
 }
 
 template <class... Parts>

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._arrays import arrays_like
-from ._compiled_module import Argument, Graph, Handle, describe_array, tensor
+from ._compiled_module import Argument, Graph, Handle, data_type, describe_array
 
 
 class Results(dict[Any, Any]):
@@ -19,18 +19,25 @@ class Results(dict[Any, Any]):
         return matches[0]
 
 
-def _check_layout(declared: tensor, array: object) -> None:
-    """An array with the tensor's own dims must have its strides, or it would be read as something else."""
+def _long_axes(dims: list[int], strides: list[int]) -> list[tuple[int, int]]:
+    return [(dim, stride) for dim, stride in zip(dims, strides, strict=True) if dim != 1]
+
+
+def _check_layout(argument: Argument, array: object) -> None:
+    """An array must be laid out as declared, unless it is flat or holds another type's bits."""
+    declared = argument.tensor
     label = f'tensor "{declared.get_name()}" (uid {declared.get_uid()})'
     if not hasattr(array, "__dlpack__"):
         raise ValueError(f"{label} needs an array, but was given this {type(array).__name__}")
-    dims, strides, *_ = describe_array(array)
-    if dims != declared.get_dim() or 0 in dims:
+    dims, strides, element_type, _ = describe_array(array)
+    has_same_elements = element_type == argument.storage_type != data_type.FP4_E2M1
+    if argument.is_size_exempt or not has_same_elements or strides == [1] or 0 in dims:
         return
-    if any(
-        dim > 1 and given != needed for dim, given, needed in zip(dims, strides, declared.get_stride(), strict=True)
-    ):
-        raise ValueError(f"{label} is declared with strides {declared.get_stride()}, but its array has {strides}")
+    needed_dims, needed_strides = declared.get_dim(), declared.get_stride()
+    if _long_axes(dims, strides) != _long_axes(needed_dims, needed_strides):
+        raise ValueError(
+            f"{label} has dims {needed_dims} and strides {needed_strides}, but its array has {dims} and {strides}"
+        )
 
 
 def run(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> Results:
@@ -41,8 +48,7 @@ def run(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> Results:
         if (position := graph.find_argument(key)) is not None
     ]
     for argument, array in given:
-        if not argument.is_size_exempt:
-            _check_layout(argument.tensor, array)
+        _check_layout(argument, array)
     arrays = arrays_like((array for _, array in sorted(given, key=lambda entry: entry[0].is_on_host)), handle)
     pack = {argument.tensor: array for argument, array in given}
     missing = [argument for argument in arguments if argument.is_output and argument.tensor not in pack]

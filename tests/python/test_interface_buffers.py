@@ -195,8 +195,11 @@ def test_run_writes_an_output_that_is_given_and_leaves_its_gaps(device):
 
 def test_run_refuses_what_it_would_misread(device):
     graph, x, _ = relu(device)
-    with pytest.raises(ValueError, match=r'"x" .* declared with strides \[3, 1\], but its array has \[1, 2\]'):
+    with pytest.raises(ValueError, match=r'"x" .* strides \[3, 1\], but its array has \[2, 3\] and \[1, 2\]'):
         graph.run({x: np.asfortranarray(X)})
+    with pytest.raises(ValueError, match=r'"x" .* has dims \[2, 3\] .* but its array has \[4, 3\]'):
+        graph.run({x: np.vstack([X, X])})
+    assert graph.run({x: X[None]})["y"].tolist() == graph.run({x: X.ravel()})["y"].tolist() == Y.tolist()
     with pytest.raises(ValueError, match=r'"x" .* needs 24 bytes'):
         graph.run({x: X[0]})
     with pytest.raises(ValueError, match=r'"x" .* has no buffer'):
