@@ -1,4 +1,4 @@
-// The rewrites without which engines could not run a graph.
+// Rewrites that bring a graph to the ops and types that engines take.
 #include <algorithm>
 #include <utility>
 
@@ -65,6 +65,18 @@ bool match_operand_types(ir::Graph& graph, bool may_narrow) {
     return false;
   });
   return has_narrowed;
+}
+
+bool cast_products_apart(ir::Graph& graph) {
+  return ops::rewrite(graph, [](ops::Builder& builder, const Node& node) {
+    if (!node.is(ops::kMatmul) && !ops::is_convolution(node)) return false;
+    const ValueId output = node.outputs[0];
+    const DataType type = builder.type(output);
+    if (type == builder.compute_type() || (may_keep_precision(type) && type == builder.type(node.inputs[0])))
+      return false;
+    builder.define(output, builder.add(node, builder.compute_type(), builder.dims(output)));
+    return true;
+  });
 }
 
 bool widen_sub_byte_views(ir::Graph& graph) {

@@ -31,6 +31,8 @@ bool widen_sub_byte_views(ir::Graph& graph);
 bool recognise_attention(ir::Graph& graph);
 /// A convolution whose filter has one element is a matmul over the channels.
 bool convolve_points_by_matmul(ir::Graph& graph);
+/// A matmul or convolution with a result of an unusual type gives it in the compute type, and a cast follows.
+bool cast_products_apart(ir::Graph& graph);
 /// Copies the arguments of convolutions and of their epilogues to and from channels-last memory.
 bool convolve_channels_last(ir::Graph& graph);
 /// Copies the operands of a matmul whose rows do not start on 16-byte boundaries, padding k with zeros.
