@@ -50,7 +50,7 @@ class FewChannelsConv : public PlanarConv {
 std::vector<plan::Offer> propose_few_channels(const ir::Graph& piece, const plan::Target& target) {
   const FewChannelsConv conv(piece, target.device);
   const Epilogue epilogue(piece, conv.result);
-  const PixelTiling tiling = {std::min<int64_t>(conv.rows.output_size, 2), size_of(conv.result.col) > 32 ? 64 : 32, 16};
+  const PixelTiling tiling = {std::min<int64_t>(conv.rows.output_size, 3), size_of(conv.result.col) > 32 ? 64 : 32, 12};
   decline_unless(conv.shared_memory_byte_size(tiling) <= target.device.shared_memory_byte_size,
                  "the filters and the input that they read do not fit in shared memory");
   return {{.label = "few channels",

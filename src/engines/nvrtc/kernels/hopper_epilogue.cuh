@@ -1,5 +1,5 @@
-// How a warp's sums reach the epilogue. The tensor cores leave each lane with pairs of columns from many rows, so
-// chunks of 8 rows pass through shared memory, and come out with neighbouring lanes on neighbouring columns.
+// How a warp's sums reach the epilogue. The tensor cores leave each lane with pairs of columns from many rows, while
+// memory wants long runs of one row. There are two ways across.
 //
 // Included after an Epilogue and the definitions of matmul/hopper.cpp.
 #pragma once
@@ -7,160 +7,180 @@
 #include "epilogue.cuh"
 #include "hopper_instructions.cuh"
 
-/// A slab is the 64 rows of one warpgroup instruction, of which a warp has 16.
+/// A slab is the 64 rows of one warpgroup instruction. A warp has 16 of them, in two strips of 8.
+constexpr int kStripCount = kGroupRowSize / 32;
 constexpr int kSlabSumCount = kProductCount * kTileColSize / 2;
 using GroupSums = float[kGroupRowSize / 64][kSlabSumCount];
 
-constexpr int kChunksAcross = ceil_div(kTileColSize, kChunkColSize);
-constexpr int kChunkCount = kGroupRowSize / 32 * kChunksAcross;
-constexpr int kLanesAcross = kChunkColSize / kWidth;
-constexpr int kPassCount = 8 * kLanesAcross / 32;
+constexpr int strip_row_idx(int strip_idx) { return strip_idx / 2 * 64 + strip_idx % 2 * 8; }
 
-struct Staging {
-  float sums[kProductCount][8][kChunkColSize];
-
-  /// Columns are permuted in fours, so that neither the writes nor the reads meet in a bank.
-  float* at(int product_idx, int row_idx, int col_idx) {
-    return &sums[product_idx][row_idx][(col_idx ^ (row_idx % 4 * 8) ^ (col_idx / 32 * 4)) % kChunkColSize];
-  }
-};
-
-inline bool is_inside(Position at) {
-  return (!kHasRaggedRows || at.row_idx < kRowSize) && (!kHasRaggedCols || at.col_idx < kColSize);
+/// A lane's two sums from the 8 columns that start at `col_idx`.
+inline const float* pair_of(const GroupSums& sums, int strip_idx, int product_idx, int col_idx) {
+  return &sums[strip_idx / 2][(product_idx * kTileColSize + col_idx) / 2 + strip_idx % 2 * 2];
 }
 
-/// Reading from the nearest position in the result takes no branch, so equal reads are merged.
+inline bool is_inside(Position at) {
+  return is_within<kRowSize, kPatchRowSize>(at.row_idx) && is_within<kColSize, kTileColSize>(at.col_idx);
+}
+
+/// Reading from here takes no branch, so equal reads are merged.
 inline Position nearest_inside(Position at) {
-  if (kHasRaggedRows) at.row_idx = least<Index>(at.row_idx, kRowSize - 1);
-  if (kHasRaggedCols || kTileColSize % kChunkColSize != 0) at.col_idx = least<Index>(at.col_idx, kColSize - kWidth);
+  if (kRowSize % kPatchRowSize != 0) at.row_idx = least<Index>(at.row_idx, kRowSize - 1);
+  if (kColSize % kTileColSize != 0) at.col_idx = least<Index>(at.col_idx, kColSize - kWidth);
   return at;
 }
 
-/// Brings the operands of a warp's part of a tile into the L2 cache, touching each 64 bytes of 16-bit elements.
+/// Brings the operands of a warp's part of a tile into the L2 cache, touching every 32nd column.
 inline void prefetch_operands(const Epilogue& epilogue, Position origin) {
   constexpr int kTouchesAcross = ceil_div(kTileColSize, 32);
 #pragma unroll
-  for (int i = 0; i < kGroupRowSize / 4 * kTouchesAcross; i += 32) {
-    const int idx = i + threadIdx.x % 32;
+  for (int first_idx = 0; first_idx < 8 * kStripCount * kTouchesAcross; first_idx += 32) {
+    const int idx = first_idx + threadIdx.x % 32;
     const int row_idx = idx / kTouchesAcross;
-    const Position at = {origin.batch_idx, origin.row_idx + row_idx / 16 * 64 + row_idx % 16,
+    const Position at = {origin.batch_idx, origin.row_idx + strip_row_idx(row_idx / 8) + row_idx % 8,
                          origin.col_idx + idx % kTouchesAcross * 32};
-    if (row_idx < kGroupRowSize / 4 && is_inside(at)) epilogue.prefetch(at);
+    if (row_idx < 8 * kStripCount && is_inside(at)) epilogue.prefetch(at);
   }
 }
 
-/// The operands of `kAheadCount` chunks are in flight, the first ones from before the products start.
-class WarpEpilogue {
+/// The copy engine has shuffled the columns of B so that a lane's pairs join into vectors, four to a run of columns.
+class DirectWay {
  public:
-  WarpEpilogue(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
+  static constexpr int kSharedByteSize = 0;
+
+  /// Called before the products start.
+  DirectWay(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
 #pragma unroll
-    for (int i = 0; i < kAheadCount; ++i) fetch(i, operands_[i]);
+    for (int run_idx = 0; run_idx < kEarlyRunCount; ++run_idx) fetch(run_idx);
+    if (kEarlyRunCount < kRunCount) prefetch_operands(epilogue, origin);
   }
 
-  void finish(const GroupSums& sums, Staging& staging) {
-#pragma unroll kUnrollCount
-    for (int first_idx = 0; first_idx < kChunkCount; first_idx += kAheadCount) {
+  void finish(const GroupSums& group_sums, unsigned char* /*shared*/) {
 #pragma unroll
-      for (int i = 0; i < kAheadCount; ++i) {
-        __syncwarp();
+    for (int run_idx = 0; run_idx < kRunCount; ++run_idx) {
 #pragma unroll
-        for (int candidate_idx = 0; candidate_idx < kChunkCount; candidate_idx += kAheadCount) {
-          if (candidate_idx == first_idx) stage(candidate_idx + i, sums, staging);
+      for (int strip_idx = 0; strip_idx < kStripCount; ++strip_idx) {
+        Sums sums;
+#pragma unroll
+        for (int i = 0; i < kProductCount * kWidth; ++i) {
+          const int col_idx = run_idx * kRunSize + i % kWidth / 2 * 8;
+          sums[i / kWidth][i % kWidth] = pair_of(group_sums, strip_idx, i / kWidth, col_idx)[i % 2];
         }
-        __syncwarp();
-        const ChunkOperands operands = operands_[i];
-        if (first_idx + kAheadCount < kChunkCount) fetch(first_idx + kAheadCount + i, operands_[i]);
-        finish_chunk(first_idx + i, operands, staging);
+        const Position at = position(run_idx, strip_idx);
+        epilogue_.finish(at, operands_[run_idx][strip_idx], sums, is_inside(at));
       }
-    }
-  }
-
-  /// Where the blocks of a cluster have each summed a part of the depth, they stage all their chunks, and share out the
-  /// passes. Each pass adds the blocks' sums in order.
-  void finish_split(const GroupSums& sums, Staging* stagings) const {
-#pragma unroll
-    for (int i = 0; i < kChunkCount; ++i) stage(i, sums, stagings[i]);
-    sync_cluster();
-#pragma unroll
-    for (int first_idx = 0; first_idx < kChunkCount * kPassCount; first_idx += kSplitCount) {
-      const int chunk_idx = (first_idx + blockIdx.y) / kPassCount;
-      const int pass_idx = (first_idx + blockIdx.y) % kPassCount;
-      if (chunk_idx >= kChunkCount) break;
-      const Epilogue::Operands operands = epilogue_.fetch(nearest_inside(position(chunk_idx, pass_idx)));
-      Sums total = {};
-#pragma unroll
-      for (int split_idx = 0; split_idx < kSplitCount; ++split_idx) {
-        Sums part;
-        read(pass_idx, *in_cluster_block(stagings + chunk_idx, split_idx), part);
-#pragma unroll
-        for (int i = 0; i < kProductCount * kWidth; ++i) total[i / kWidth][i % kWidth] += part[i / kWidth][i % kWidth];
-      }
-      finish_pass(chunk_idx, pass_idx, operands, total);
+      // The registers of a finished run have room for the operands of two more.
+      fetch(kEarlyRunCount + 2 * run_idx);
+      fetch(kEarlyRunCount + 2 * run_idx + 1);
     }
   }
 
  private:
-  struct ChunkOperands {
-    Epilogue::Operands passes[kPassCount];
-  };
+  static constexpr int kRunSize = 4 * kWidth;
+  static constexpr int kRunCount = kTileColSize / kRunSize;
 
-  static int row_in_chunk(int pass_idx) { return (32 * pass_idx + threadIdx.x % 32) / kLanesAcross; }
-  static int col_in_chunk(int pass_idx) { return (32 * pass_idx + threadIdx.x % 32) % kLanesAcross * kWidth; }
-
-  Position position(unsigned chunk_idx, int pass_idx) const {
-    const int eighth_idx = chunk_idx / kChunksAcross;
-    return {origin_.batch_idx, origin_.row_idx + eighth_idx / 2 * 64 + eighth_idx % 2 * 8 + row_in_chunk(pass_idx),
-            origin_.col_idx + static_cast<int>(chunk_idx % kChunksAcross) * kChunkColSize + col_in_chunk(pass_idx)};
+  Position position(int run_idx, int strip_idx) const {
+    const int lane_idx = threadIdx.x % 32;
+    return {origin_.batch_idx, origin_.row_idx + strip_row_idx(strip_idx) + lane_idx / 4,
+            origin_.col_idx + run_idx * kRunSize + lane_idx % 4 * kWidth};
   }
 
-  void fetch(int chunk_idx, ChunkOperands& operands) const {
+  void fetch(int run_idx) {
+    if (run_idx >= kRunCount) return;
 #pragma unroll
-    for (int i = 0; i < kPassCount; ++i) {
-      operands.passes[i] = epilogue_.fetch(nearest_inside(position(chunk_idx, i)));
+    for (int i = 0; i < kStripCount; ++i) operands_[run_idx][i] = epilogue_.fetch(nearest_inside(position(run_idx, i)));
+  }
+
+  const Epilogue& epilogue_;
+  Position origin_;
+  Epilogue::Operands operands_[kRunCount > 0 ? kRunCount : 1][kStripCount];
+};
+
+/// Chunks of a strip pass through shared memory, and come out with neighbouring lanes on neighbouring columns.
+class StagedWay {
+  using Staging = float[kProductCount][8][kChunkColSize + 8];
+
+ public:
+  static constexpr int kSharedByteSize = sizeof(Staging);
+
+  StagedWay(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
+    prefetch_operands(epilogue, origin);
+  }
+
+  void finish(const GroupSums& sums, unsigned char* shared) const {
+    Staging& staging = *reinterpret_cast<Staging*>(shared);
+#pragma unroll 1
+    for (int chunk_idx = 0; chunk_idx < kStripCount * kChunksAcross; ++chunk_idx) {
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kStripCount * kChunksAcross; ++i) {
+        if (i == chunk_idx) stage(i, sums, staging);
+      }
+      __syncwarp();
+#pragma unroll 1
+      for (int pass_idx = 0; pass_idx < kPassCount; pass_idx += kBatchPassCount) finish_passes(chunk_idx, pass_idx, staging);
     }
   }
 
+ private:
+  static constexpr int kChunksAcross = kTileColSize / kChunkColSize;
+  /// Writing a part of a sector of 32 bytes is slow. So where rows are not aligned, the lanes start each one early,
+  /// at a multiple of this many elements in memory.
+  static constexpr int kShiftPeriod = kWidth < 4 ? 16 : kWidth;
+  static constexpr int kLanesAcross = (kChunkColSize + (kWidth < 4 ? kShiftPeriod : 0)) / kWidth;
+  static constexpr int kPassCount = ceil_div(8 * kLanesAcross, 32);
+  static constexpr int kBatchPassCount = ceil_div(kPassCount, ceil_div(kPassCount, kWidth < 4 ? 12 : 4));
+
+  /// Every other 32 columns have their fours swapped, so that lanes that read 8 each do not meet in a bank.
+  static int swizzled(unsigned col_idx) { return kWidth == 8 ? col_idx ^ (col_idx / 32 % 2 * 4) : col_idx; }
+
   static void stage(int chunk_idx, const GroupSums& sums, Staging& staging) {
-    const int eighth_idx = chunk_idx / kChunksAcross;
     const int lane_idx = threadIdx.x % 32;
 #pragma unroll
     for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
 #pragma unroll
       for (int col_idx = 0; col_idx < kChunkColSize; col_idx += 8) {
         const int tile_col_idx = chunk_idx % kChunksAcross * kChunkColSize + col_idx;
-        if (tile_col_idx >= kTileColSize) break;
-        const float* pair = &sums[eighth_idx / 2][(product_idx * kTileColSize + tile_col_idx) / 2 + eighth_idx % 2 * 2];
-        store_shared_pair(staging.at(product_idx, lane_idx / 4, col_idx + lane_idx % 4 * 2), pair[0], pair[1]);
+        const float* pair = pair_of(sums, chunk_idx / kChunksAcross, product_idx, tile_col_idx);
+        store_shared_pair(&staging[product_idx][lane_idx / 4][swizzled(col_idx + lane_idx % 4 * 2)], pair[0], pair[1]);
       }
     }
   }
 
-  static void read(int pass_idx, Staging& staging, Sums& sums) {
+  static void read(const Staging& staging, int row_idx, int col_idx, Sums& sums) {
     constexpr int kReadSize = least(kWidth, 4);
 #pragma unroll
     for (int i = 0; i < kProductCount * kWidth; i += kReadSize) {
-      const auto vector = load_vector<kReadSize>(
-          staging.at(i / kWidth, row_in_chunk(pass_idx), col_in_chunk(pass_idx) + i % kWidth), 0);
+      const auto vector = load_vector<kReadSize>(staging[i / kWidth][row_idx], swizzled(col_idx + i % kWidth));
 #pragma unroll
       for (int j = 0; j < kReadSize; ++j) sums[i / kWidth][i % kWidth + j] = vector[j];
     }
   }
 
-  void finish_pass(int chunk_idx, int pass_idx, const Epilogue::Operands& operands, const Sums& sums) const {
-    const Position at = position(chunk_idx, pass_idx);
-    const bool is_in_tile = kTileColSize % kChunkColSize == 0 || at.col_idx - origin_.col_idx < kTileColSize;
-    epilogue_.finish(at, operands, sums, is_in_tile && is_inside(at));
-  }
-
-  void finish_chunk(int chunk_idx, const ChunkOperands& operands, Staging& staging) const {
-    Sums sums[kPassCount];
+  void finish_passes(unsigned chunk_idx, int first_pass_idx, const Staging& staging) const {
+    Position places[kBatchPassCount];
+    bool should_store[kBatchPassCount];
+    Epilogue::Operands operands[kBatchPassCount];
+    Sums sums[kBatchPassCount];
 #pragma unroll
-    for (int i = 0; i < kPassCount; ++i) read(i, staging, sums[i]);
+    for (int i = 0; i < kBatchPassCount; ++i) {
+      const unsigned idx = 32 * (first_pass_idx + i) + threadIdx.x % 32;
+      const int row_idx = idx / kLanesAcross % 8;
+      Position& at = places[i];
+      at = {origin_.batch_idx, origin_.row_idx + strip_row_idx(chunk_idx / kChunksAcross) + row_idx,
+            origin_.col_idx + static_cast<int>(chunk_idx % kChunksAcross) * kChunkColSize};
+      const unsigned shift = kWidth < 4 ? static_cast<unsigned>(epilogue_.output_off(at)) % kShiftPeriod : 0;
+      const unsigned wanted_col_idx = idx % kLanesAcross * kWidth - shift;
+      const int col_idx = least<unsigned>(wanted_col_idx, kChunkColSize - kWidth);
+      at.col_idx += col_idx;
+      should_store[i] = idx < 8 * kLanesAcross && wanted_col_idx < kChunkColSize && is_inside(at);
+      operands[i] = epilogue_.fetch(nearest_inside(at));
+      read(staging, row_idx, col_idx, sums[i]);
+    }
 #pragma unroll
-    for (int i = 0; i < kPassCount; ++i) finish_pass(chunk_idx, i, operands.passes[i], sums[i]);
+    for (int i = 0; i < kBatchPassCount; ++i) epilogue_.finish(places[i], operands[i], sums[i], should_store[i]);
   }
 
   const Epilogue& epilogue_;
   Position origin_;
-  ChunkOperands operands_[kAheadCount];
 };

@@ -13,6 +13,12 @@ struct Coordinates {
   int idx[5];
 };
 
+/// The block's dynamic shared memory, aligned to the period of the widest swizzle.
+inline unsigned char* swizzled_shared_memory() {
+  extern __shared__ __align__(1024) unsigned char swizzled_shared_bytes[];
+  return swizzled_shared_bytes;
+}
+
 /// As an instruction of its own, it is not merged with the stores of other branches into a chain of selections.
 inline void store_shared_pair(float* ptr, float first, float second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(shared_address(ptr)), "f"(first), "f"(second) : "memory");
@@ -74,11 +80,6 @@ inline bool is_elected() {
 }
 
 inline void prefetch_tensor_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
-
-inline void prefetch_box(const TensorMap* map, Coordinates at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map), "r"(at.idx[0]),
-               "r"(at.idx[1]), "r"(at.idx[2]), "r"(at.idx[3]), "r"(at.idx[4]));
-}
 
 /// Copies a box to the same place in each of the cluster's first `kBlockCount` blocks, and tells each one's barrier.
 template <int kBlockCount>

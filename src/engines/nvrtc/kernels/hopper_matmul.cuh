@@ -1,9 +1,9 @@
-// A persistent matmul for Hopper. One producer thread has the copy engine fill a ring of stages, and one or two
-// warpgroups multiply from it. Two groups either share each tile, or take tiles in turns, so that one's epilogue runs
-// beside the other's products. The two blocks of a cluster take neighbouring tiles, and each copies half of the operand
-// that they have in common into both.
+// A matmul for Hopper. One producer thread has the copy engine fill a ring of stages, and one or two warpgroups multiply
+// from it, tile after tile. Two groups either share each tile, or take tiles in turns, so that one's epilogue runs
+// beside the other's products. The two blocks of a cluster take a patch of two tiles, one above the other, and each
+// copies half of their B into both.
 //
-// Included after an Epilogue and the definitions of matmul/hopper.cpp.
+// Included after the Way, an Epilogue and the definitions of matmul/hopper.cpp.
 #pragma once
 
 #include "hopper_epilogue.cuh"
@@ -11,22 +11,19 @@
 
 constexpr int kStepDepthSize = 64;
 constexpr int kLineByteSize = 2 * kStepDepthSize;
-constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize* kSplitCount);
-constexpr int kStagingsPerWarp = kSplitCount > 1 ? kChunkCount : 1;
-constexpr int kTileGroupCount = kTakesTurns ? 1 : kGroupCount;
-constexpr int kTileRowSize = kTileGroupCount * kGroupRowSize;
+constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize);
+constexpr int kAddendStepCount = ceil_div(kAddendDepthSize, kStepDepthSize);
+constexpr int kTileRowSize = kPatchRowSize / kClusterSize;
 constexpr int kAByteSize = kTileRowSize * kLineByteSize;
 constexpr int kStageByteSize = kAByteSize + kProductCount * kTileColSize * kLineByteSize;
-constexpr int kClusterSize = kClusterRowCount * kClusterColCount;
 
-// A cluster's tiles make a patch. Patches are dealt out down bands of rows, so that those in flight share operands.
-constexpr unsigned kPatchRowCount = ceil_div(kRowSize, kTileRowSize* kClusterRowCount);
-constexpr unsigned kPatchColCount = ceil_div(kColSize, kTileColSize* kClusterColCount);
+// Patches are dealt out down bands of rows, so that those in flight share their operands.
+constexpr unsigned kPatchRowCount = ceil_div(kRowSize, kPatchRowSize);
+constexpr unsigned kPatchColCount = ceil_div(kColSize, kTileColSize);
 constexpr unsigned kPatchCount = kBatchSize * kPatchRowCount * kPatchColCount;
-constexpr unsigned kBandRowCount = least<unsigned>(kPatchRowCount, 16 / kClusterRowCount);
+constexpr unsigned kBandRowCount = least<unsigned>(kPatchRowCount, 16 / kClusterSize);
 
 inline unsigned block_rank() { return blockIdx.x % kClusterSize; }
-inline int first_step_idx() { return kSplitCount == 1 ? 0 : blockIdx.y * kStepCount; }
 inline unsigned first_patch_idx() { return blockIdx.x / kClusterSize; }
 
 inline Position tile_position(unsigned patch_idx) {
@@ -38,22 +35,20 @@ inline Position tile_position(unsigned patch_idx) {
   const bool is_last = band_row_idx + kLastBandRowCount == kPatchRowCount;
   const unsigned col_idx = is_last ? idx_in_band / kLastBandRowCount : idx_in_band / kBandRowCount;
   const unsigned row_idx = band_row_idx + idx_in_band - col_idx * (is_last ? kLastBandRowCount : kBandRowCount);
-  return {static_cast<Index>(batch_idx),
-          static_cast<Index>(row_idx * kClusterRowCount + block_rank() % kClusterRowCount) * kTileRowSize,
-          static_cast<Index>(col_idx * kClusterColCount + block_rank() / kClusterRowCount) * kTileColSize};
+  return {static_cast<Index>(batch_idx), static_cast<Index>(row_idx * kClusterSize + block_rank()) * kTileRowSize,
+          static_cast<Index>(col_idx) * kTileColSize};
 }
 
-/// One thread's place in the ring. Shared memory holds the stages, then the warps' staging areas, then the barriers.
+/// One thread's place in the ring. Shared memory holds the stages, then what the warps' Way needs, then the barriers.
 struct Ring {
-  static constexpr int kStagingOff = kStageCount * kStageByteSize;
-  static constexpr int kBarrierOff = kStagingOff + 4 * kGroupCount * kStagingsPerWarp * sizeof(Staging);
+  static constexpr int kWayOff = kStageCount * kStageByteSize;
+  static constexpr int kBarrierOff = kWayOff + 4 * kGroupCount * Way::kSharedByteSize;
 
-  unsigned base;
   unsigned stage_idx = 0;
   unsigned parity = 0;
 
-  unsigned stage() const { return base + stage_idx * kStageByteSize; }
-  unsigned full_barrier() const { return base + kBarrierOff + 16 * stage_idx; }
+  unsigned stage() const { return shared_address(swizzled_shared_memory()) + stage_idx * kStageByteSize; }
+  unsigned full_barrier() const { return shared_address(swizzled_shared_memory()) + kBarrierOff + 16 * stage_idx; }
   unsigned empty_barrier() const { return full_barrier() + 8; }
 
   template <int kCount = 1>
@@ -67,60 +62,43 @@ struct Ring {
   }
 };
 
-/// A box of an operand is `kBoxSize` lines by a step's depth. The blocks that share the operand take turns at its
-/// boxes.
-template <int kBoxSize, int kTileSize, int kSharerCount, class Visit>
-inline void for_each_box(Visit visit) {
+struct Maps {
+  const TensorMap* a;
+  const TensorMap* b[kProductCount];
+};
+
+/// A box of an operand is some lines by a step's depth. The blocks of a cluster take turns at those of B.
+template <int kCount>
+inline void copy_steps(Ring& ring, const Maps& maps, Position tile) {
+#pragma unroll 1
+  for (int depth_idx = 0; depth_idx < kCount * kStepDepthSize; depth_idx += kStepDepthSize, ring.advance()) {
+    wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
+    arrive_expecting(ring.full_barrier(), kStageByteSize);
 #pragma unroll
-  for (int i = 0; i < kTileSize / kBoxSize; i += kSharerCount) {
-    const int box_idx = i + block_rank() % kSharerCount;
-    if (box_idx < kTileSize / kBoxSize) visit(box_idx * kBoxSize);
+    for (int line_idx = 0; line_idx < kTileRowSize; line_idx += kABoxSize) {
+      const Coordinates at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
+      copy_box<1>(ring.stage() + line_idx * kLineByteSize, maps.a, at, ring.full_barrier());
+    }
+#pragma unroll
+    for (int line_idx = 0; line_idx < kProductCount * kTileColSize; line_idx += kBBoxSize) {
+      if (line_idx / kBBoxSize % kClusterSize != block_rank()) continue;
+      const Coordinates at = b_coordinates(tile.batch_idx, tile.col_idx + line_idx % kTileColSize, depth_idx);
+      const unsigned to = ring.stage() + kAByteSize + line_idx * kLineByteSize;
+      copy_box<kClusterSize>(to, maps.b[line_idx / kTileColSize], at, ring.full_barrier());
+    }
   }
 }
 
-inline void produce(Ring ring, const TensorMap* a_map, const TensorMap* const (&b_maps)[kProductCount]) {
+inline void produce(const Maps& maps, const Maps& addend_maps) {
+  Ring ring;
   for (unsigned patch_idx = first_patch_idx(); patch_idx < kPatchCount; patch_idx += kClusterCount) {
-    const Position tile = tile_position(patch_idx);
-#pragma unroll 1
-    for (int step_idx = 0; step_idx < kStepCount; ++step_idx, ring.advance()) {
-      const int depth_idx = (first_step_idx() + step_idx) * kStepDepthSize;
-      wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
-      arrive_expecting(ring.full_barrier(), kStageByteSize);
-      for_each_box<kABoxSize, kTileRowSize, kClusterColCount>([&](int line_idx) {
-        const Coordinates at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
-        copy_box<kClusterColCount>(ring.stage() + line_idx * kLineByteSize, a_map, at, ring.full_barrier());
-      });
-#pragma unroll
-      for (int i = 0; i < kProductCount; ++i) {
-        for_each_box<kBBoxSize, kTileColSize, kClusterRowCount>([&](int line_idx) {
-          const Coordinates at = b_coordinates(tile.batch_idx, tile.col_idx + line_idx, depth_idx);
-          const unsigned to = ring.stage() + kAByteSize + (i * kTileColSize + line_idx) * kLineByteSize;
-          copy_box<kClusterRowCount>(to, b_maps[i], at, ring.full_barrier());
-        });
-      }
-    }
+    copy_steps<kAddendStepCount>(ring, addend_maps, tile_position(patch_idx));
+    copy_steps<kStepCount>(ring, maps, tile_position(patch_idx));
   }
 }
 
-/// Asks for the start of the first tile's B, which is mostly weights, while the kernel before this one ends.
-inline void prefetch_b(const TensorMap* const (&b_maps)[kProductCount]) {
-  const Position tile = tile_position(first_patch_idx());
-  if (tile.row_idx >= kTileRowSize * kClusterRowCount) return;
-#pragma unroll 1
-  for (int depth_idx = 0; depth_idx < least(kStepCount, kPrefetchStepCount) * kStepDepthSize;
-       depth_idx += kStepDepthSize) {
-#pragma unroll
-    for (const TensorMap* map : b_maps) {
-      for_each_box<kBBoxSize, kTileColSize, kClusterRowCount>([&](int line_idx) {
-        prefetch_box(
-            map, b_coordinates(tile.batch_idx, tile.col_idx + line_idx, first_step_idx() * kStepDepthSize + depth_idx));
-      });
-    }
-  }
-}
-
-/// Describes 16 of the depth of an operand in a stage, swizzled by 128 bytes. Groups of 8 lines are 1 KiB apart, and
-/// where lines run across the depth, boxes of 64 of them are 8 KiB apart.
+/// Describes a quarter of the depth of an operand in a stage, swizzled by 128 bytes. Groups of 8 lines are 1 KiB apart,
+/// and where lines run across the depth, boxes of 64 of them are 8 KiB apart.
 template <bool kIsAlongDepth>
 inline unsigned long long describe(unsigned address, int quarter_idx) {
   constexpr unsigned long long kLayout = 1ULL << 62 | (1024ULL / 16) << 32 | (8192 / 16) << 16;
@@ -133,11 +111,12 @@ inline void release_stage(unsigned empty_barrier) {
   if (kClusterSize > 1 && lane_idx < kClusterSize) arrive_in_block(empty_barrier, lane_idx);
 }
 
-/// Issues a tile's products, and returns the empty barrier of the last stage, which they may still be reading.
+/// Issues the products of some steps, and returns the empty barrier of the last stage, which they may still be reading.
+template <int kCount, bool kShouldAdd>
 inline unsigned multiply_steps(Ring& ring, int first_row_idx, GroupSums& sums) {
   unsigned pending_barrier = 0;
 #pragma unroll 1
-  for (int step_idx = 0; step_idx < kStepCount; ++step_idx, ring.advance()) {
+  for (int step_idx = 0; step_idx < kCount; ++step_idx, ring.advance()) {
     wait_for_phase(ring.full_barrier(), ring.parity);
     begin_products();
 #pragma unroll
@@ -146,7 +125,8 @@ inline unsigned multiply_steps(Ring& ring, int first_row_idx, GroupSums& sums) {
       for (int i = 0; i < kGroupRowSize / 64; ++i) {
         const unsigned a_address = ring.stage() + (first_row_idx + 64 * i) * kLineByteSize;
         multiply_async(sums[i], describe<kIsAAlongDepth>(a_address, quarter_idx),
-                       describe<kIsBAlongDepth>(ring.stage() + kAByteSize, quarter_idx), step_idx + quarter_idx > 0);
+                       describe<kIsBAlongDepth>(ring.stage() + kAByteSize, quarter_idx),
+                       kShouldAdd || step_idx + quarter_idx > 0);
       }
     }
     commit_products();
@@ -157,75 +137,75 @@ inline unsigned multiply_steps(Ring& ring, int first_row_idx, GroupSums& sums) {
   return pending_barrier;
 }
 
-inline void consume(Ring ring, int warp_idx, Staging* stagings, const Epilogue& epilogue) {
-  constexpr unsigned kPatchStep = (kTakesTurns ? 2 : 1) * kClusterCount;
-  const int group_idx = warp_idx / 4;
-  const int first_row_idx = kTakesTurns ? 0 : group_idx * kGroupRowSize;
-  const auto warp_position = [&](unsigned patch_idx) {
-    Position at = tile_position(patch_idx);
-    at.row_idx += first_row_idx + warp_idx % 4 * 16;
-    return at;
-  };
-  unsigned patch_idx = first_patch_idx();
-  if (kTakesTurns && group_idx == 1) {
-    patch_idx += kClusterCount;
-    ring.advance<kStepCount>();
-  }
-  for (; patch_idx < kPatchCount; patch_idx += kPatchStep) {
-    WarpEpilogue warp_epilogue(epilogue, warp_position(patch_idx));
-    if (kPrefetchMode == 1) prefetch_operands(epilogue, warp_position(patch_idx));
-    if (kPrefetchMode == 2 && patch_idx + kPatchStep < kPatchCount)
-      prefetch_operands(epilogue, warp_position(patch_idx + kPatchStep));
-
-    GroupSums sums;
-    if (kTakesTurns && patch_idx != first_patch_idx()) wait_at_named_barrier<256>(1 + group_idx);
-    const unsigned pending_barrier = multiply_steps(ring, first_row_idx, sums);
-    if (kTakesTurns && patch_idx + kClusterCount < kPatchCount) pass_named_barrier<256>(2 - group_idx);
-    wait_for_products<0>();
+/// Waits for the products, and multiplies the sums by `scale`.
+inline void settle(unsigned pending_barrier, GroupSums& sums, float scale = 1) {
+  wait_for_products<0>();
+  release_stage(pending_barrier);
 #pragma unroll
-    for (int i = 0; i < sizeof sums / sizeof(float); ++i) pin(sums[i / kSlabSumCount][i % kSlabSumCount]);
-    release_stage(pending_barrier);
-    if (kTakesTurns) ring.advance<kStepCount>();
-    if (kSplitCount > 1) return warp_epilogue.finish_split(sums, stagings);
-    warp_epilogue.finish(sums, *stagings);
+  for (int i = 0; i < sizeof sums / sizeof(float); ++i) {
+    float& sum = sums[i / kSlabSumCount][i % kSlabSumCount];
+    pin(sum);
+    sum *= scale;
+    pin(sum);
   }
 }
 
-inline void multiply_tiles(const TensorMap* a_map, const TensorMap* const (&b_maps)[kProductCount],
-                           const Epilogue& epilogue) {
-  // The swizzle repeats every 1024 bytes of address.
-  unsigned char* shared = dynamic_shared_memory();
-  shared += -shared_address(shared) % 1024;
-  const Ring ring = {shared_address(shared)};
+inline void consume(int warp_idx, float addend_scale, const Epilogue& epilogue) {
+  const int group_idx = warp_idx / 4;
+  const int first_row_idx = kTakesTurns ? 0 : group_idx * kGroupRowSize;
+  Ring ring;
+  unsigned patch_idx = first_patch_idx();
+  const auto skip_turn = [&] {
+    patch_idx += kClusterCount;
+    ring.advance<kAddendStepCount + kStepCount>();
+  };
+  if (kTakesTurns && group_idx == 1) skip_turn();
+  for (; patch_idx < kPatchCount; patch_idx += kClusterCount) {
+    Position origin = tile_position(patch_idx);
+    origin.row_idx += first_row_idx + warp_idx % 4 * 16;
+    Way way(epilogue, origin);
+
+    GroupSums sums;
+    if (kTakesTurns && patch_idx != first_patch_idx()) wait_at_named_barrier<256>(1 + group_idx);
+    if (kAddendStepCount > 0) settle(multiply_steps<kAddendStepCount, false>(ring, first_row_idx, sums), sums, addend_scale);
+    const unsigned pending_barrier = multiply_steps<kStepCount, (kAddendStepCount > 0)>(ring, first_row_idx, sums);
+    if (kTakesTurns && patch_idx + kClusterCount < kPatchCount) pass_named_barrier<256>(2 - group_idx);
+    settle(pending_barrier, sums);
+
+    way.finish(sums, swizzled_shared_memory() + Ring::kWayOff + warp_idx * Way::kSharedByteSize);
+    if (kClusterCount == kPatchCount) return;
+    if (kTakesTurns) skip_turn();
+  }
+}
+
+template <class ReadScale>
+inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale read_addend_scale, const Epilogue& epilogue) {
   const int warp_idx = __shfl_sync(0xFFFFFFFF, threadIdx.x / 32, 0);
   if (threadIdx.x < kStageCount) {
-    const Ring own = {ring.base, threadIdx.x};
+    const Ring own = {threadIdx.x};
     initialize_barrier(own.full_barrier(), 1);
-    initialize_barrier(own.empty_barrier(), 4 * kTileGroupCount * kClusterSize);
+    initialize_barrier(own.empty_barrier(), 4 * kPatchRowSize / kGroupRowSize);
     publish_barriers();
   }
   if (warp_idx == 4 * kGroupCount && is_elected()) {
-    prefetch_tensor_map(a_map);
+    prefetch_tensor_map(maps.a);
 #pragma unroll
-    for (const TensorMap* map : b_maps) prefetch_tensor_map(map);
+    for (const TensorMap* map : maps.b) prefetch_tensor_map(map);
   }
   __syncthreads();
   if (kClusterSize > 1) meet_cluster();
 
   if (warp_idx >= 4 * kGroupCount) {
-    if (kMovesRegisters) release_registers_to<24>();
+    if (kGroupCount == 2) release_registers_to<24>();
     if (warp_idx == 4 * kGroupCount && is_elected()) {
-      prefetch_b(b_maps);
       wait_for_prior_grid();
-      produce(ring, a_map, b_maps);
+      produce(maps, addend_maps);
     }
-    if (kSplitCount > 1) meet_cluster();
   } else {
-    if (kMovesRegisters) acquire_registers_to<240>();
+    if (kGroupCount == 2) acquire_registers_to<240>();
     wait_for_prior_grid();
-    consume(ring, warp_idx, reinterpret_cast<Staging*>(shared + Ring::kStagingOff) + warp_idx * kStagingsPerWarp,
-            epilogue);
+    consume(warp_idx, read_addend_scale(), epilogue);
   }
   // A block's barriers must outlive the other block's arrivals at them.
-  if (kClusterSize * kSplitCount > 1) meet_cluster();
+  if (kClusterSize > 1) meet_cluster();
 }

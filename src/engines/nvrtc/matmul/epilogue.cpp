@@ -17,7 +17,8 @@ using enum fusion::Opcode;
 constexpr int kAccessBitSize = 128;
 
 /// The piece with each anchor replaced by a copy from a new argument, and without the nodes that feed the anchors.
-ir::Graph without_anchors(const ir::Graph& piece, const std::vector<const ir::Node*>& anchors) {
+ir::Graph without_anchors(const ir::Graph& piece) {
+  const std::vector<const ir::Node*> anchors = anchors_of(piece);
   const auto feeds_anchor = [&](const ir::Node& node) {
     return std::ranges::any_of(
         anchors, [&](const ir::Node* anchor) { return std::ranges::count(anchor->inputs, node.outputs[0]) > 0; });
@@ -81,9 +82,10 @@ void decline_prologue(const ir::Graph& piece, ir::ValueId operand) {
 Epilogue::Epilogue(const ir::Graph& piece, ResultIndices indices)
     : indices_(std::move(indices)),
       first_product_(static_cast<int>(piece.values.size())),
-      anchors_(anchors_of(piece)),
-      loop_(fusion::make_loop(without_anchors(piece, anchors_))) {
-  const Dims& dims = piece[anchors_[0]->outputs[0]].dims;
+      product_count_(std::ssize(anchors_of(piece))),
+      accumulator_type_(arithmetic_type(anchors_of(piece)[0]->compute_type)),
+      loop_(fusion::make_loop(without_anchors(piece))) {
+  const Dims& dims = piece[anchors_of(piece)[0]->outputs[0]].dims;
   const auto is_partial_store = [&](const Instruction& instruction) {
     return instruction.opcode == STORE && loop_.size(instruction.axes) != volume(dims);
   };
@@ -240,11 +242,11 @@ void Epilogue::emit_finish(Source& source, int width) const {
 }
 
 void Epilogue::emit_struct(Source& source, int width) const {
-  source.line("using Accumulator = ", type_name(arithmetic_type(anchors_[0]->compute_type)), ';');
+  source.line("using Accumulator = ", type_name(accumulator_type_), ';');
   emit_constants(source, {{"kBatchSize", size_of(indices_.batch)},
                           {"kRowSize", size_of(indices_.row)},
                           {"kColSize", size_of(indices_.col)},
-                          {"kProductCount", std::ssize(anchors_)},
+                          {"kProductCount", product_count_},
                           {"kWidth", width}});
   source.line();
   source.line("#include \"epilogue.cuh\"");
@@ -253,6 +255,7 @@ void Epilogue::emit_struct(Source& source, int width) const {
   for (const Declared& member : members()) source.line(member.first, ';');
   emit_fetch(source, width);
   emit_finish(source, width);
+  source.line("Index output_off(Position at) const { return ", offset(loop_.body.back(), "at.col_idx"), "; }");
   source.close(";");
   source.line();
 }

@@ -32,6 +32,7 @@ using Declared = std::pair<std::string, Parameter>;
 ///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
 ///     Operands fetch(Position) const;
 ///     void finish(Position, const Operands&, const Sums&, bool should_store = true) const;
+///     Index output_off(Position) const;  // in the last output
 class Epilogue {
  public:
   /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims.
@@ -63,7 +64,8 @@ class Epilogue {
 
   ResultIndices indices_;
   int first_product_;  ///< the loop reads the products as arguments from this position on
-  std::vector<const ir::Node*> anchors_;
+  int64_t product_count_;
+  DataType accumulator_type_;
   fusion::Loop loop_;
 };
 

@@ -64,6 +64,12 @@ MatmulShape::MatmulShape(const ir::Graph& piece) {
   }
 }
 
+std::string MatmulShape::batch_offset(const Dims& steps) const {
+  FlatIndex digits = result.batch;
+  for (size_t i = 0; i < digits.size(); ++i) digits[i].axis = i;
+  return OffsetText().add("batch_idx", digits, steps).text();
+}
+
 void MatmulShape::transpose() {
   std::swap(a, b[0]);
   std::swap(result.row, result.col);

@@ -1,6 +1,7 @@
 // The matmuls of a piece as strided matrices, for the kernels that use tensor cores.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "engines/nvrtc/matmul/epilogue.h"
@@ -33,6 +34,8 @@ struct MatmulShape {
   int64_t batch_size() const { return size_of(result.batch); }
   int64_t row_size() const { return size_of(result.row); }
   int64_t col_size() const { return size_of(result.col); }
+  /// Source text for how far `batch_idx` moves, given a step for each of its digits.
+  std::string batch_offset(const Dims& steps) const;
   /// Makes it the shape of the transposed result, which needs a single B.
   void transpose();
 };

@@ -59,7 +59,7 @@ SkinnyTiling fit_skinny(const MatmulShape& shape, int64_t col_size, const Device
   const int64_t warp_byte_size = 512 * load_count * tiling.stage_count;
   constexpr int64_t kWantedByteSize = 56 << 10;  // in flight on each multiprocessor
   while (tiling.warp_count < 16 && tiling.warp_count * warp_depth_size < shape.depth_size &&
-         skinny_block_count(shape, tiling) * tiling.warp_count * warp_byte_size < kWantedByteSize * device.core_count) {
+         (tiling.warp_count < 8 || skinny_block_count(shape, tiling) * tiling.warp_count * warp_byte_size < kWantedByteSize * device.core_count)) {
     tiling.warp_count *= 2;
   }
   const int64_t column_count = shape.batch_size() * shape.col_size() * std::ssize(shape.b);
@@ -69,8 +69,10 @@ SkinnyTiling fit_skinny(const MatmulShape& shape, int64_t col_size, const Device
 }
 
 double skinny_time(const ir::Graph& piece, const MatmulShape& shape, const SkinnyTiling& tiling, const Device& device) {
+  constexpr int64_t kCachedByteSize = 96 << 10;  // an A of this size stays in the L1 cache
+  const int64_t a_byte_size = byte_size(shape.a.type, shape.row_size() * shape.depth_size);
   const int64_t block_byte_size = byte_size(shape.b[0].type, tiling.col_size * std::ssize(shape.b) * shape.depth_size) +
-                                  byte_size(shape.a.type, shape.row_size() * shape.depth_size);
+                                  (a_byte_size > kCachedByteSize ? a_byte_size : a_byte_size / 4);
   // One multiprocessor can read from the L2 cache at about twice its share of the memory's rate.
   const double core_rate = 2 * device.bytes_per_time / device.core_count;
   const int64_t wave_count = ceil_div(skinny_block_count(shape, tiling), device.core_count);
@@ -78,14 +80,14 @@ double skinny_time(const ir::Graph& piece, const MatmulShape& shape, const Skinn
   const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
   // The memory is not kept busy by the last blocks, so larger ones make a longer tail.
   const double tail_time = 0.2 * core_time / static_cast<double>(wave_count);
-  return device.launch_time + std::max(0.93 * memory_time + tail_time, core_time);
+  return device.launch_time + std::max(0.9 * memory_time + tail_time, core_time);
 }
 
 std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Target& target) {
   const MatmulShape shape = skinny_shape(piece, target.device);
   const Epilogue epilogue(piece, shape.result);
   std::vector<plan::Offer> offers;
-  for (int64_t col_size = 8; col_size * std::ssize(shape.b) <= 64; col_size *= 2) {
+  for (int64_t col_size = 8; col_size * std::ssize(shape.b) <= 32; col_size *= 2) {
     const SkinnyTiling tiling = fit_skinny(shape, col_size, target.device);
     offers.push_back({.label = concat("skinny, ", col_size, " columns for each ", tiling.warp_count, " warps"),
                       .knobs = {col_size, tiling.warp_count, tiling.stage_count, tiling.prefetch_byte_size},
@@ -95,11 +97,8 @@ std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Targ
   return offers;
 }
 
-std::string line_offset(const Matrix& matrix, const FlatIndex& batch) {
-  FlatIndex digits = batch;
-  for (size_t i = 0; i < digits.size(); ++i) digits[i].axis = i;
-  return concat(OffsetText().add("batch_idx", digits, matrix.batch_strides).text(), " + line_idx * ",
-                matrix.outer_stride);
+std::string line_offset(const MatmulShape& shape, const Matrix& matrix) {
+  return concat(shape.batch_offset(matrix.batch_strides), " + line_idx * ", matrix.outer_stride);
 }
 
 Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
@@ -118,14 +117,14 @@ Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const 
                           {"kPrefetchByteSize", tiling.prefetch_byte_size}});
   source.line();
   source.open("inline Index a_line_off(Index batch_idx, Index line_idx)");
-  source.line("return ", line_offset(shape.a, shape.result.batch), ';');
+  source.line("return ", line_offset(shape, shape.a), ';');
   source.close();
   source.open("inline Index b_line_off(int product_idx, Index batch_idx, Index line_idx)");
   std::vector<Declared> parameters = {{"const Element* a_ptr", Pointer{shape.a.value}}};
   std::vector<std::string> b_names;
   for (size_t i = 0; i < shape.b.size(); ++i) {
     const std::string condition = i + 1 < shape.b.size() ? concat("if (product_idx == ", i, ") ") : "";
-    source.line(condition, "return ", line_offset(shape.b[i], shape.result.batch), ';');
+    source.line(condition, "return ", line_offset(shape, shape.b[i]), ';');
     b_names.push_back(concat('b', i, "_ptr"));
     parameters.emplace_back("const Weight* " + b_names.back(), Pointer{shape.b[i].value});
   }

@@ -45,6 +45,23 @@ T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
   return __shfl_sync(mask, value, this_thread().lane_idx ^ lane_mask);
 }
 
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(8) float2 {
+  float x, y;
+};
+
+/// Each of the selector's four low digits picks one of the eight bytes.
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) {
+    const unsigned byte_idx = selector >> 4 * i & 7;
+    result |= ((byte_idx < 4 ? low : high) >> byte_idx % 4 * 8 & 0xFF) << 8 * i;
+  }
+  return result;
+}
+
 inline void atomicAnd(unsigned* ptr, unsigned bits) { *ptr &= bits; }
 inline void atomicOr(unsigned* ptr, unsigned bits) { *ptr |= bits; }
 

@@ -1,0 +1,24 @@
+// Matmuls and convolutions, as pieces, that between them reach every branch of the GPU's kernels for products.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/piece.h"
+
+namespace opgraph::testing {
+
+struct ProductCase {
+  std::string name;
+  /// A word in the label of an offer that must be among those for an H100; "choice" for cuBLASLt's.
+  std::string family;
+  std::function<ir::Piece()> make;
+};
+
+std::vector<ProductCase> product_cases();
+
+/// The layout of a tensor whose last two axes change places in memory.
+Dims transposed_strides(const Dims& dims);
+
+}  // namespace opgraph::testing

@@ -1,0 +1,77 @@
+#include <vector>
+
+#include "catch_shim.h"
+#include "core/error.h"
+#include "engines/cublaslt/engine.h"
+#include "engines/nvrtc/engine.h"
+#include "loops/emulator.h"
+#include "loops/sketch.h"
+#include "matmul/product_cases.h"
+#include "runtime/device.h"
+
+namespace opgraph::testing {
+namespace {
+
+const plan::Target kH100 = {Device::typical_cuda(90)};
+
+std::vector<plan::Offer> product_offers(const plan::Engine& engine, const ir::Piece& piece,
+                                        const plan::Target& target) {
+  try {
+    return engine.propose(piece.graph, target);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+const plan::Engine& engine_of(const ProductCase& product) {
+  return product.family == "choice" ? cublaslt::engine() : nvrtc::engine();
+}
+
+plan::Offer offer_of_family(const ProductCase& product, const ir::Piece& piece, const plan::Target& target) {
+  for (const plan::Offer& offer : engine_of(product).propose(piece.graph, target)) {
+    if (offer.label.find(product.family) != std::string::npos) return offer;
+  }
+  FAIL("no offer is labelled " << product.family);
+  return {};
+}
+
+TEST_CASE("The kernels for products compile with no device", "[matmul]") {
+  for (const ProductCase& product : product_cases()) {
+    INFO(product.name);
+    const ir::Piece piece = product.make();
+    const bool is_portable = product.family == "without" || product.family == "depthwise";
+    const plan::Target target = is_portable ? plan::Target{Device::typical_cuda(75)} : kH100;
+    CHECK(engine_of(product).compile(piece.graph, offer_of_family(product, piece, target).knobs, target, {}) !=
+          nullptr);
+  }
+}
+
+TEST_CASE("The kernels for products match the reference when emulated", "[matmul]") {
+  for (const ProductCase& product : product_cases()) {
+    if (product.family == "choice" || product.family == "Hopper") continue;
+    INFO(product.name);
+    const ir::Piece piece = product.make();
+    const auto kernel = emulate(nvrtc::generate(piece.graph, offer_of_family(product, piece, kH100).knobs, kH100));
+    CHECK(Expectation(piece, Expectation::Data::ORDINARY).check(*kernel, DeviceKind::CPU) == "");
+  }
+}
+
+TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul][gpu]") {
+  if (runtime::cuda_device_count() == 0) SKIP("there is no GPU");
+  const plan::Target target = {runtime::cuda_device(0)};
+  for (const ProductCase& product : product_cases()) {
+    const ir::Piece piece = product.make();
+    const Expectation expectation(piece, Expectation::Data::ORDINARY);
+    for (const plan::Engine* engine : {&nvrtc::engine(), &cublaslt::engine()}) {
+      std::vector<plan::Offer> offers = product_offers(*engine, piece, target);
+      if (!engine->is_own() && !offers.empty()) offers.resize(1);  // cuBLASLt may have no second choice
+      for (const plan::Offer& offer : offers) {
+        INFO(product.name << ": " << offer.label);
+        CHECK(expectation.check(*engine->compile(piece.graph, offer.knobs, target, {}), DeviceKind::CUDA) == "");
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace opgraph::testing
