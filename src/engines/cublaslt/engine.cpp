@@ -16,20 +16,24 @@ constexpr int kOfferCount = 3;
 /// The fast 16-bit kernels need rows aligned to 16 bytes, and the older ones that remain fall off with the alignment.
 double alignment_efficiency(const Problem& problem) {
   if (bit_size(problem.a.stored.type) > 16) return 1;
-  const int64_t alignment =
-      std::min({problem.a.stored.alignment(), problem.b.stored.alignment(), problem.d.alignment()});
+  const int64_t alignment = problem.alignment();
   if (alignment >= 16) return 1;
   return alignment >= 4 ? 0.3 : 0.12;
 }
 
 double estimate_time(const Problem& problem, const ir::Graph& piece, const Device& device) {
   const double share = alignment_efficiency(problem);
-  plan::Efficiency efficiency{.memory = 0.92 * std::max(share, 0.5), .arithmetic = 0.93 * share};
+  const bool is_16_bit = is_16_bit_float(problem.a.stored.type);
+  plan::Efficiency efficiency{.memory = 0.95 * std::max(share, 0.5), .arithmetic = (is_16_bit ? 1.04 : 0.9) * share};
   if (problem.should_use_tf32) {
     efficiency.arithmetic *= 0.4 * device.tensor_operations_per_time / device.float_operations_per_time;
   }
-  constexpr double kStartTime = 1.5;  // to fill the pipeline and write the last tile
-  return plan::estimate(piece, device, efficiency) + kStartTime;
+  // The pipeline takes a while to fill, and about a third of the time to write the result is not hidden.
+  constexpr double kStartTime = 1.5;
+  const Matrix& d = problem.d;
+  const double write_time =
+      static_cast<double>(byte_size(d.type, problem.batch_size * d.row_size * d.col_size)) / device.bytes_per_time;
+  return plan::estimate(piece, device, efficiency) + kStartTime + 0.35 * write_time;
 }
 
 class CublasLtEngine final : public plan::Engine {
@@ -47,6 +51,8 @@ class CublasLtEngine final : public plan::Engine {
     const Problem problem = match(piece, target);
     plan::Offer offer{.time = estimate_time(problem, piece, target.device),
                       .behavior_notes = {BehaviorNote::CUBLASLT_DEPENDENCY}};
+    // Programs written for the cuDNN frontend recognise a fused matmul by this note, though nothing is compiled here.
+    if (piece.nodes.size() > 1) offer.behavior_notes.insert(BehaviorNote::RUNTIME_COMPILATION);
     if (problem.should_use_tf32) offer.numerical_notes.insert(NumericalNote::DOWN_CONVERT_INPUTS);
     if (problem.should_use_tf32 || problem.a.stored.type != DataType::FLOAT) {
       offer.numerical_notes.insert(NumericalNote::TENSOR_CORE);

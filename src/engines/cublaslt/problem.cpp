@@ -166,6 +166,9 @@ void check_limits(const Problem& problem, const ir::Graph& piece, const Device& 
   const bool has_epilogue = problem.bias || problem.activation != Activation::NONE;
   decline_unless(!has_epilogue || d.type == a.type || (is_fp8(a.type) && is_16_bit_float(d.type)),
                  "it has no bias or activation for a ", d.type, " result of ", a.type, " operands");
+  // cuBLAS 13.1 then applies them in a second kernel, to a product that it has already rounded.
+  decline_unless(!has_epilogue || !is_16_bit_float(d.type) || problem.alignment() >= 16,
+                 "a bias or an activation on a 16-bit result needs every row aligned to 16 bytes");
   for (const Matrix& matrix : {a, b, d}) {
     decline_unless(
         std::max({matrix.row_size, matrix.col_size, matrix.leading_stride(), problem.batch_size}) <= kLargestSize,
@@ -173,7 +176,7 @@ void check_limits(const Problem& problem, const ir::Graph& piece, const Device& 
   }
   if (bit_size(a.type) != 8) return;
   decline_unless(problem.a.is_transposed && !problem.b.is_transposed, "8-bit operands must both have k contiguous");
-  decline_unless(std::min({a.alignment(), b.alignment(), d.alignment()}) >= 16 && a.row_size % 16 == 0,
+  decline_unless(problem.alignment() >= 16 && a.row_size % 16 == 0,
                  "an 8-bit product needs k and every row aligned to 16 bytes");
 }
 
@@ -192,6 +195,11 @@ int64_t Matrix::leading_stride() const { return col_size == 1 ? round_up(row_siz
 int64_t Matrix::alignment() const {
   const int64_t step = byte_size(type, std::gcd(leading_stride(), batch_stride));
   return std::gcd(std::gcd(base_alignment, kLargestAlignment), step);
+}
+
+int64_t Problem::alignment() const {
+  return std::min({a.stored.alignment(), b.stored.alignment(), d.alignment(), c.value_or(d).alignment(),
+                   bias.value_or(d).base_alignment});
 }
 
 Problem match(const ir::Graph& piece, const plan::Target& target) {

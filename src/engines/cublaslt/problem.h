@@ -58,6 +58,9 @@ struct Problem {
 
   DataType compute_type = DataType::FLOAT;
   bool should_use_tf32 = false;
+
+  /// The least of all the operands, in bytes.
+  int64_t alignment() const;
 };
 
 /// Declines a piece that one call of cuBLASLt cannot compute exactly.

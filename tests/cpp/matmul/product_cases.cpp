@@ -37,6 +37,12 @@ void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType t
   }
 }
 
+Dims transposed_strides(const Dims& dims) {
+  Dims order = row_major_order(dims.size());
+  std::swap(order[0], order[1]);
+  return packed_strides(dims, order);
+}
+
 struct MatmulSpec {
   Dims a;
   int64_t n = 1;
@@ -48,6 +54,7 @@ struct MatmulSpec {
   Dims b_batch = {};
   int count = 1;
   int64_t alignment = 16;
+  int64_t addend_depth = 0;  ///< of a second product, which is scaled and added to the first
 
   ir::Piece operator()() const {
     ir::Graph graph;
@@ -64,6 +71,13 @@ struct MatmulSpec {
           sketch.input(weight_type == NOT_SET ? type : weight_type, b_dims, strides('b', b_dims), alignment);
       products.push_back(sketch.matmul(x, sketch.cast(w, type), arithmetic_type(type)));
       graph.nodes.back().compute_type = arithmetic_type(type);
+    }
+    if (addend_depth > 0) {
+      const Dims u_dims = {addend_depth, n};
+      const ValueId t = sketch.input(type, {a[0], addend_depth});
+      const ValueId addend = sketch.matmul(t, sketch.input(type, u_dims, strides('b', u_dims)), FLOAT);
+      const ValueId scaled = sketch.apply(PointwiseMode::MUL, {addend, sketch.host_scalar(FLOAT, 2)});
+      products[0] = sketch.apply(PointwiseMode::ADD, {products[0], scaled});
     }
     finish(sketch, products, tail, result_type == NOT_SET ? type : result_type, strides('c', sketch.dims(products[0])),
            a.size() - 1);
@@ -111,12 +125,6 @@ struct ConvSpec {
 
 }  // namespace
 
-Dims transposed_strides(const Dims& dims) {
-  Dims order = row_major_order(dims.size());
-  std::swap(order[0], order[1]);
-  return packed_strides(dims, order);
-}
-
 std::vector<ProductCase> product_cases() {
   using enum Tail;
   using M = MatmulSpec;
@@ -156,13 +164,16 @@ std::vector<ProductCase> product_cases() {
       {"few columns", "skinny", M{.a = {43, 24}, .n = 2, .tail = BIAS_RELU}},
 
       {"ragged tiles", "Hopper", M{.a = {3, 50, 72}, .n = 136, .tail = BIAS_RESIDUAL}},
+      {"shuffled columns", "Hopper", M{.a = {300, 136}, .n = 224, .tail = BIAS_RESIDUAL}},
+      {"shuffled into floats", "Hopper", M{.a = {530, 72}, .n = 80, .tail = TWO_OUTPUTS, .result_type = FLOAT}},
+      {"low-rank addend", "Hopper", M{.a = {140, 136}, .n = 96, .tail = BIAS_RELU, .addend_depth = 16}},
       {"two odd outputs", "Hopper", M{.a = {72, 40}, .n = 67, .type = HALF, .tail = TWO_OUTPUTS, .transposed = "ab"}},
       {"two batch axes", "Hopper",
        M{.a = {2, 3, 40, 16}, .n = 24, .tail = INDEXED, .transposed = "c", .b_batch = {2, 1}}},
       {"gated", "Hopper", M{.a = {70, 72}, .n = 40, .tail = GATED, .count = 2}},
       {"three siblings", "Hopper", M{.a = {40, 24}, .n = 72, .tail = BIAS_RELU, .transposed = "", .count = 3}},
 
-      {"depthwise", "depthwise", C{.x = {2, 12, 11, 5}, .w = {12, 1, 3, 3}, .tail = BIAS_RELU}},
+      {"depthwise", "depthwise", C{.x = {4, 72, 17, 13}, .w = {72, 1, 3, 3}, .tail = BIAS_RELU}},
       {"strided depthwise", "depthwise",
        C{.x = {1, 70, 9, 8},
          .w = {70, 1, 2, 5},
@@ -172,7 +183,7 @@ std::vector<ProductCase> product_cases() {
          .is_flipped = true}},
       {"depthwise in 1-d", "depthwise", C{.x = {2, 3, 21}, .w = {3, 1, 4}, .type = HALF, .dilation = 2}},
 
-      {"stem", "few channels", C{.x = {1, 3, 9, 37}, .w = {40, 3, 7, 7}, .tail = BIAS_RELU, .stride = 2}},
+      {"stem", "few channels", C{.x = {3, 3, 21, 37}, .w = {40, 3, 5, 7}, .tail = BIAS_RELU, .stride = 2}},
       {"two planes, channels first", "few channels",
        C{.x = {2, 6, 7, 8},
          .w = {5, 6, 2, 3},

@@ -18,7 +18,4 @@ struct ProductCase {
 
 std::vector<ProductCase> product_cases();
 
-/// The layout of a tensor whose last two axes change places in memory.
-Dims transposed_strides(const Dims& dims);
-
 }  // namespace opgraph::testing

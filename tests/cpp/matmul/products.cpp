@@ -12,7 +12,14 @@
 namespace opgraph::testing {
 namespace {
 
-const plan::Target kH100 = {Device::typical_cuda(90)};
+/// With few multiprocessors, small problems get the large tiles and the long loops that are meant for large ones.
+plan::Target with_two_cores(Device device) {
+  const double share = 2.0 / device.core_count;
+  device.core_count = 2;
+  device.float_operations_per_time *= share;
+  device.tensor_operations_per_time *= share;
+  return {device};
+}
 
 std::vector<plan::Offer> product_offers(const plan::Engine& engine, const ir::Piece& piece,
                                         const plan::Target& target) {
@@ -40,25 +47,27 @@ TEST_CASE("The kernels for products compile with no device", "[matmul]") {
     INFO(product.name);
     const ir::Piece piece = product.make();
     const bool is_portable = product.family == "without" || product.family == "depthwise";
-    const plan::Target target = is_portable ? plan::Target{Device::typical_cuda(75)} : kH100;
+    const plan::Target target = with_two_cores(Device::typical_cuda(is_portable ? 75 : 90));
     CHECK(engine_of(product).compile(piece.graph, offer_of_family(product, piece, target).knobs, target, {}) !=
           nullptr);
   }
 }
 
 TEST_CASE("The kernels for products match the reference when emulated", "[matmul]") {
+  const plan::Target target = with_two_cores(Device::typical_cuda(90));
   for (const ProductCase& product : product_cases()) {
     if (product.family == "choice" || product.family == "Hopper") continue;
     INFO(product.name);
     const ir::Piece piece = product.make();
-    const auto kernel = emulate(nvrtc::generate(piece.graph, offer_of_family(product, piece, kH100).knobs, kH100));
+    const auto kernel = emulate(nvrtc::generate(piece.graph, offer_of_family(product, piece, target).knobs, target));
     CHECK(Expectation(piece, Expectation::Data::ORDINARY).check(*kernel, DeviceKind::CPU) == "");
   }
 }
 
 TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul][gpu]") {
   if (runtime::cuda_device_count() == 0) SKIP("there is no GPU");
-  const plan::Target target = {runtime::cuda_device(0)};
+  const Device& device = runtime::cuda_device(0);
+  const plan::Target target = GENERATE(false, true) ? with_two_cores(device) : plan::Target{device};
   for (const ProductCase& product : product_cases()) {
     const ir::Piece piece = product.make();
     const Expectation expectation(piece, Expectation::Data::ORDINARY);

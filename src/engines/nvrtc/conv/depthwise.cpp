@@ -9,14 +9,19 @@ namespace opgraph::nvrtc {
 namespace {
 
 constexpr int64_t kMostFilterRegisters = 100;
-constexpr int64_t kMostPatchSide = 32;
+constexpr int64_t kMostPatchSide = 16;
+constexpr int64_t kMostStripThreads = 144;
 
+/// The outputs of one thread.
 struct StripTiling {
-  int64_t width = 1;  ///< channels of a thread
+  int64_t width = 1;  ///< channels
   int64_t row_size = 1;
   int64_t col_size = 1;
-  int64_t ahead_row_count = 1;
-  int64_t most_thread_count = 144;
+
+  int64_t strip_count(const PlanarConv& conv) const {
+    return size_of(conv.result.batch) * ceil_div(conv.rows.output_size, row_size) *
+           ceil_div(conv.cols.output_size, col_size);
+  }
 };
 
 PlanarConv depthwise_conv(const ir::Graph& piece) {
@@ -45,40 +50,54 @@ int64_t strip_width(const PlanarConv& conv, const ir::Value& x, const Epilogue& 
 /// The fewest parts of at most `limit`, as even as they can be: the size of one.
 int64_t even_part(int64_t size, int64_t limit) { return ceil_div(size, ceil_div(size, limit)); }
 
+/// Large strips read the least input twice, but there must be enough of them to fill the device.
+StripTiling choose_strips(const ir::Graph& piece, const PlanarConv& conv, const Epilogue& epilogue,
+                          const Device& device) {
+  StripTiling tiling = {.width = strip_width(conv, piece[conv.tensors.x], epilogue)};
+  const bool has_spare_registers = conv.tap_count() * tiling.width <= 40 && conv.cols.patch_size(4) <= 8;
+  tiling.col_size = even_part(conv.cols.output_size, has_spare_registers ? 4 : 2);
+  const int64_t wanted_count = 512 * device.core_count * tiling.width / size_of(conv.result.col);
+  for (int64_t limit = conv.tap_count() <= 25 ? 8 : 4; limit >= 1; limit /= 2) {
+    tiling.row_size = even_part(conv.rows.output_size, limit);
+    if (tiling.strip_count(conv) >= wanted_count) break;
+  }
+  return tiling;
+}
+
 std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::Target& target) {
   const PlanarConv conv = depthwise_conv(piece);
   const Epilogue epilogue(piece, conv.result);
-  const int64_t width = strip_width(conv, piece[conv.tensors.x], epilogue);
-  const StripTiling tiling = {width, even_part(conv.rows.output_size, 8),
-                              even_part(conv.cols.output_size, conv.tap_count() * width <= 40 ? 4 : 2), 2};
-  return {{.label = "depthwise",
-           .knobs = {tiling.width, tiling.row_size, tiling.col_size, tiling.ahead_row_count, tiling.most_thread_count},
-           .time = plan::estimate(piece, target.device, {.memory = 0.8, .arithmetic = 1})}};
+  const Device& device = target.device;
+  const StripTiling tiling = choose_strips(piece, conv, epilogue, device);
+  const double instruction_count = 1.25 * static_cast<double>(conv.tap_count()) + epilogue.instruction_count() +
+                                   24.0 / static_cast<double>(tiling.width);
+  const double issue_time = static_cast<double>(volume(piece[conv.tensors.y].dims)) * instruction_count /
+                            (0.35 * device.float_operations_per_time);
+  return {{.label = concat("depthwise, strips of ", tiling.row_size, " x ", tiling.col_size, " x ", tiling.width),
+           .time = device.launch_time + std::max(issue_time, plan::byte_count(piece) / (0.8 * device.bytes_per_time))}};
 }
 
-Program generate_depthwise(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& /*target*/) {
+Program generate_depthwise(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
   const PlanarConv conv = depthwise_conv(piece);
   const Epilogue epilogue(piece, conv.result);
-  const StripTiling tiling = {knobs.at(0), knobs.at(1), knobs.at(2), knobs.at(3), knobs.at(4)};
+  const StripTiling tiling = choose_strips(piece, conv, epilogue, target.device);
   const int64_t vector_count = size_of(conv.result.col) / tiling.width;
   const int64_t channel_thread_count = even_part(vector_count, 64);
-  const int64_t block_strip_count = tiling.most_thread_count / channel_thread_count;
-  const int64_t strip_count = size_of(conv.result.batch) * ceil_div(conv.rows.output_size, tiling.row_size) *
-                              ceil_div(conv.cols.output_size, tiling.col_size);
+  const int64_t block_strip_count = kMostStripThreads / channel_thread_count;
 
   Source source = begin_source(piece);
   epilogue.emit_struct(source, static_cast<int>(tiling.width));
   const std::vector<Declared> parameters = conv.emit_definitions(source, piece);
   emit_constants(source, {{"kThreadRowSize", tiling.row_size},
                           {"kThreadColSize", tiling.col_size},
-                          {"kAheadRowCount", tiling.ahead_row_count},
+
                           {"kChannelThreadCount", channel_thread_count},
                           {"kThreadCount", channel_thread_count * block_strip_count}});
   source.line();
   source.line("#include \"depthwise_conv.cuh\"");
   Entry entry = epilogue.emit_kernel(source, "depthwise_conv", "kThreadCount", parameters,
                                      "convolve_strip(x_ptr, w_ptr, epilogue);");
-  entry.grid[0] = ceil_div(vector_count, channel_thread_count) * ceil_div(strip_count, block_strip_count);
+  entry.grid[0] = ceil_div(vector_count, channel_thread_count) * ceil_div(tiling.strip_count(conv), block_strip_count);
   entry.block[0] = channel_thread_count * block_strip_count;
   return {source.text(), {entry}};
 }

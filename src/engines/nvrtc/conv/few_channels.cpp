@@ -47,22 +47,39 @@ class FewChannelsConv : public PlanarConv {
   int64_t input_channel_size;
 };
 
+/// Tall tiles reuse the filters best, if they fit and there are enough of them to fill the device.
+PixelTiling choose_pixels(const FewChannelsConv& conv, const Device& device) {
+  PixelTiling tiling = {std::min<int64_t>(conv.rows.output_size, 3), size_of(conv.result.col) > 32 ? 64 : 32, 12};
+  const auto fits = [&] { return conv.shared_memory_byte_size(tiling) <= device.shared_memory_byte_size; };
+  while (tiling.row_size > 1 && (!fits() || conv.tile_count(tiling) < tiling.warp_count * device.core_count))
+    --tiling.row_size;
+  while (tiling.warp_count > 4 && !fits()) tiling.warp_count -= 4;
+  decline_unless(fits(), "the filters and the input that they read do not fit in shared memory");
+  return tiling;
+}
+
 std::vector<plan::Offer> propose_few_channels(const ir::Graph& piece, const plan::Target& target) {
-  const FewChannelsConv conv(piece, target.device);
+  const Device& device = target.device;
+  const FewChannelsConv conv(piece, device);
   const Epilogue epilogue(piece, conv.result);
-  const PixelTiling tiling = {std::min<int64_t>(conv.rows.output_size, 3), size_of(conv.result.col) > 32 ? 64 : 32, 12};
-  decline_unless(conv.shared_memory_byte_size(tiling) <= target.device.shared_memory_byte_size,
-                 "the filters and the input that they read do not fit in shared memory");
-  return {{.label = "few channels",
-           .knobs = {tiling.row_size, tiling.channel_size, tiling.warp_count},
-           .time = plan::estimate(piece, target.device, {.memory = 0.7, .arithmetic = 0.3}),
+  const PixelTiling tiling = choose_pixels(conv, device);
+  const auto padded_size = static_cast<double>(conv.tile_count(tiling) * tiling.row_size * kPixelTileColSize *
+                                               round_up(size_of(conv.result.col), tiling.channel_size));
+  // A warp's own instructions reach a little over half of the tensor cores' rate.
+  const double busy_time =
+      padded_size * (32 * static_cast<double>(conv.step_count()) / (0.57 * device.tensor_operations_per_time) +
+                     epilogue.instruction_count() / device.float_operations_per_time);
+  const double memory_time = plan::byte_count(piece) / device.bytes_per_time * (epilogue.width(8) < 4 ? 2 : 1);
+  return {{.label =
+               concat("few channels, tiles of ", tiling.row_size, " x ", kPixelTileColSize, " x ", tiling.channel_size),
+           .time = 2 * device.launch_time + std::max(busy_time, memory_time) + 0.35 * std::min(busy_time, memory_time),
            .numerical_notes = {NumericalNote::TENSOR_CORE}}};
 }
 
-Program generate_few_channels(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
+Program generate_few_channels(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
   const FewChannelsConv conv(piece, target.device);
   const Epilogue epilogue(piece, conv.result);
-  const PixelTiling tiling = {knobs.at(0), knobs.at(1), knobs.at(2)};
+  const PixelTiling tiling = choose_pixels(conv, target.device);
 
   Source source = begin_source(piece);
   epilogue.emit_struct(source, epilogue.width(static_cast<int>(tiling.channel_size / 8)));

@@ -6,6 +6,7 @@
 
 #include "planar_conv.cuh"
 
+constexpr int kAheadRowCount = 2;
 constexpr int kTapCount = kRows.tap_count * kCols.tap_count;
 constexpr int kPatchRowSize = kRows.patch_size(kThreadRowSize);
 constexpr int kPatchColSize = kCols.patch_size(kThreadColSize);

@@ -68,6 +68,27 @@ struct Tile {
   Index row_idx;
   Index col_idx;
 
+  explicit Tile(Index idx)
+      : image_idx(idx / kTileColCount / kTileRowCount),
+        row_idx(idx / kTileColCount % kTileRowCount * kTileRowSize),
+        col_idx(idx % kTileColCount * 16) {}
+
+  /// Asks for most of the patch, with two lanes on each row.
+  void prefetch_patch(const Element* x_ptr) const {
+    constexpr Window rows = kRows;
+    constexpr Window cols = kCols;
+    const int lane_idx = threadIdx.x % 32;
+    const Index x_row_idx = rows.patch_idx(row_idx) + lane_idx / 2;
+    const Index x_col_idx = cols.patch_idx(col_idx) + (lane_idx % 2 * 2 + 1) * kPatchColSize / 4;
+    if (image_idx >= kBatchSize || lane_idx / 2 >= kPatchRowSize || !rows.has_input(x_row_idx) ||
+        !cols.has_input(x_col_idx))
+      return;
+#pragma unroll
+    for (int i = 0; i < (kX.channel == 1 ? 1 : kInputChannelSize); ++i) {
+      prefetch_element(x_ptr, image_idx * kX.outer + i * kX.channel + x_row_idx * kX.row + x_col_idx * kX.col);
+    }
+  }
+
   void fetch_patch(const Element* x_ptr, Quad* patch) const {
     constexpr Window rows = kRows;
     constexpr Window cols = kCols;
@@ -162,10 +183,10 @@ inline void convolve_tiles(const Element* x_ptr, const Weight* w_ptr, const Epil
 #pragma unroll 1
   for (Index tile_idx = blockIdx.x * kWarpCount + threadIdx.x / 32;
        tile_idx < kBatchSize * kTileRowCount * kTileColCount; tile_idx += gridDim.x * kWarpCount) {
-    const Tile tile = {tile_idx / kTileColCount / kTileRowCount,
-                       tile_idx / kTileColCount % kTileRowCount * kTileRowSize, tile_idx % kTileColCount * 16};
+    const Tile tile(tile_idx);
     __syncwarp();
     tile.fetch_patch(x_ptr, patch);
+    Tile(tile_idx + gridDim.x * kWarpCount).prefetch_patch(x_ptr);
     __syncwarp();
     TileSums sums = {};
     multiply_patch(patch, filters, sums);

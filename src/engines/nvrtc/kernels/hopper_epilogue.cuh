@@ -48,7 +48,7 @@ class DirectWay {
  public:
   static constexpr int kSharedByteSize = 0;
 
-  /// Called before the products start.
+  /// Called before the products start. From then on the operands of `kEarlyRunCount` runs are in flight.
   DirectWay(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
 #pragma unroll
     for (int run_idx = 0; run_idx < kEarlyRunCount; ++run_idx) fetch(run_idx);
@@ -69,9 +69,7 @@ class DirectWay {
         const Position at = position(run_idx, strip_idx);
         epilogue_.finish(at, operands_[run_idx][strip_idx], sums, is_inside(at));
       }
-      // The registers of a finished run have room for the operands of two more.
-      fetch(kEarlyRunCount + 2 * run_idx);
-      fetch(kEarlyRunCount + 2 * run_idx + 1);
+      if (run_idx + kEarlyRunCount < kRunCount) fetch(run_idx + kEarlyRunCount);
     }
   }
 
@@ -86,7 +84,6 @@ class DirectWay {
   }
 
   void fetch(int run_idx) {
-    if (run_idx >= kRunCount) return;
 #pragma unroll
     for (int i = 0; i < kStripCount; ++i) operands_[run_idx][i] = epilogue_.fetch(nearest_inside(position(run_idx, i)));
   }
@@ -118,7 +115,8 @@ class StagedWay {
       }
       __syncwarp();
 #pragma unroll 1
-      for (int pass_idx = 0; pass_idx < kPassCount; pass_idx += kBatchPassCount) finish_passes(chunk_idx, pass_idx, staging);
+      for (int pass_idx = 0; pass_idx < kPassCount; pass_idx += kBatchPassCount)
+        finish_passes(chunk_idx, pass_idx, staging);
     }
   }
 

@@ -1,7 +1,7 @@
-// A matmul for Hopper. One producer thread has the copy engine fill a ring of stages, and one or two warpgroups multiply
-// from it, tile after tile. Two groups either share each tile, or take tiles in turns, so that one's epilogue runs
-// beside the other's products. The two blocks of a cluster take a patch of two tiles, one above the other, and each
-// copies half of their B into both.
+// A matmul for Hopper. One producer thread has the copy engine fill a ring of stages, and one or two warpgroups
+// multiply from it, tile after tile. Two groups either share each tile, or take tiles in turns, so that one's epilogue
+// runs beside the other's products. The two blocks of a cluster take a patch of two tiles, one above the other, and
+// each copies half of their B into both.
 //
 // Included after the Way, an Epilogue and the definitions of matmul/hopper.cpp.
 #pragma once
@@ -15,6 +15,8 @@ constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize);
 constexpr int kAddendStepCount = ceil_div(kAddendDepthSize, kStepDepthSize);
 constexpr int kTileRowSize = kPatchRowSize / kClusterSize;
 constexpr int kAByteSize = kTileRowSize * kLineByteSize;
+/// Rows that the whole result lacks are not copied. Their sums are junk, and are never stored.
+constexpr int kCopiedRowSize = kIsAAlongDepth ? kABoxSize : kTileRowSize;
 constexpr int kStageByteSize = kAByteSize + kProductCount * kTileColSize * kLineByteSize;
 
 // Patches are dealt out down bands of rows, so that those in flight share their operands.
@@ -73,9 +75,9 @@ inline void copy_steps(Ring& ring, const Maps& maps, Position tile) {
 #pragma unroll 1
   for (int depth_idx = 0; depth_idx < kCount * kStepDepthSize; depth_idx += kStepDepthSize, ring.advance()) {
     wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
-    arrive_expecting(ring.full_barrier(), kStageByteSize);
+    arrive_expecting(ring.full_barrier(), kStageByteSize - (kTileRowSize - kCopiedRowSize) * kLineByteSize);
 #pragma unroll
-    for (int line_idx = 0; line_idx < kTileRowSize; line_idx += kABoxSize) {
+    for (int line_idx = 0; line_idx < kCopiedRowSize; line_idx += kABoxSize) {
       const Coordinates at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
       copy_box<1>(ring.stage() + line_idx * kLineByteSize, maps.a, at, ring.full_barrier());
     }
@@ -167,7 +169,8 @@ inline void consume(int warp_idx, float addend_scale, const Epilogue& epilogue) 
 
     GroupSums sums;
     if (kTakesTurns && patch_idx != first_patch_idx()) wait_at_named_barrier<256>(1 + group_idx);
-    if (kAddendStepCount > 0) settle(multiply_steps<kAddendStepCount, false>(ring, first_row_idx, sums), sums, addend_scale);
+    if (kAddendStepCount > 0)
+      settle(multiply_steps<kAddendStepCount, false>(ring, first_row_idx, sums), sums, addend_scale);
     const unsigned pending_barrier = multiply_steps<kStepCount, (kAddendStepCount > 0)>(ring, first_row_idx, sums);
     if (kTakesTurns && patch_idx + kClusterCount < kPatchCount) pass_named_barrier<256>(2 - group_idx);
     settle(pending_barrier, sums);
@@ -179,7 +182,8 @@ inline void consume(int warp_idx, float addend_scale, const Epilogue& epilogue) 
 }
 
 template <class ReadScale>
-inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale read_addend_scale, const Epilogue& epilogue) {
+inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale read_addend_scale,
+                           const Epilogue& epilogue) {
   const int warp_idx = __shfl_sync(0xFFFFFFFF, threadIdx.x / 32, 0);
   if (threadIdx.x < kStageCount) {
     const Ring own = {threadIdx.x};

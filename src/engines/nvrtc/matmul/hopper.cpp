@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iterator>
 
 #include "core/log.h"
@@ -33,7 +34,8 @@ struct Copy {
     }
     add_axis(outer_size, stride, box_size);
     if (!matrix.is_along_depth()) add_axis(shape.depth_size, matrix.depth_stride, kHopperStepSize);
-    for (size_t i = 0; i < matrix.batch_strides.size(); ++i) add_axis(shape.result.batch[i].size, matrix.batch_strides[i], 1);
+    for (size_t i = 0; i < matrix.batch_strides.size(); ++i)
+      add_axis(shape.result.batch[i].size, matrix.batch_strides[i], 1);
     while (map.dims.size() < 2 + kMostBatchAxes) add_axis(1, 0, 1);
     return map;
   }
@@ -53,7 +55,8 @@ struct Copy {
 // Lines that run across the depth come 64 to a box.
 
 Copy copy_of_a(const MatmulShape& shape, const HopperTiling& tiling) {
-  return {shape.a, shape.row_size(), shape.a.is_along_depth() ? tiling.row_size : kHopperStepSize};
+  return {shape.a, shape.row_size(),
+          shape.a.is_along_depth() ? std::min(tiling.row_size, shape.row_size()) : kHopperStepSize};
 }
 
 Copy copy_of_b(const MatmulShape& shape, const Matrix& b, const HopperTiling& tiling) {

@@ -31,30 +31,37 @@ bool is_practical(const HopperTiling& tiling, const HopperProblem& problem) {
          tiling.stage_count >= std::min<int64_t>(problem.step_count(), tiling.blocks_per_core > 1 ? 2 : 4);
 }
 
-double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, double memory_time, const Device& device) {
+double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, double memory_time,
+                     const Device& device) {
   const auto area = static_cast<double>(tiling.row_size * tiling.col_size);
   const double core_rate = 1.055 * device.tensor_operations_per_time / device.core_count;
-  const double step_time = std::max(2 * kHopperStepSize * area * static_cast<double>(problem.shape.b.size()) / core_rate,
-                                    static_cast<double>(tiling.stage_byte_size) / kCopiedBytesPerTime);
+  const double step_time =
+      std::max(2 * kHopperStepSize * area * static_cast<double>(problem.shape.b.size()) / core_rate,
+               static_cast<double>(tiling.stage_byte_size) / kCopiedBytesPerTime);
   const double main_time = static_cast<double>(problem.step_count()) * step_time * (tiling.cluster_size > 1 ? 1 : 1.03);
   const double instruction_count = problem.instruction_count + (tiling.is_direct ? 0 : 24.0 / tiling.width);
   const double issue_time = area * instruction_count / kInstructionsPerTime;
-  const double epilogue_time = std::max(issue_time * (tiling.teamwork == Teamwork::SHARED ? 1.1 : 1.8),
-                                        area * (problem.fetched_byte_size + problem.stored_byte_size) / kEpilogueBytesPerTime);
+  const double epilogue_time =
+      std::max(issue_time * (tiling.teamwork == Teamwork::SHARED ? 1.1 : 1.8),
+               area * (problem.fetched_byte_size + problem.stored_byte_size) / kEpilogueBytesPerTime);
 
   // An epilogue that runs beside the products still slows them, and one that does not leaves the memory idle.
   const bool overlaps = tiling.teamwork != Teamwork::SHARED;
-  const double tile_time = overlaps ? std::max(main_time + 0.7 * issue_time, (main_time + epilogue_time) / 2)
-                                    : main_time + epilogue_time;
+  const double tile_time =
+      overlaps ? std::max(main_time + 0.5 * issue_time, (main_time + epilogue_time) / 2) : main_time + epilogue_time;
   const auto wave_count = static_cast<double>(ceil_div(tiling.patch_count * tiling.cluster_size, device.core_count));
-  const double busy_time = main_time + epilogue_time + (wave_count - 1) * tile_time + (tiling.cluster_size > 1 ? 0.7 : 0);
-  const double stall_time = 0.1 * wave_count * (overlaps ? main_time : tile_time) + epilogue_time;
-  return device.launch_time + std::max(busy_time, memory_time + stall_time);
+  const double busy_time =
+      main_time + epilogue_time + (wave_count - 1) * tile_time + (tiling.cluster_size > 1 ? 0.7 : 0);
+  const double stall_time = 0.12 * wave_count * (overlaps ? main_time : tile_time) + epilogue_time;
+  // Blocks that the device deals out as multiprocessors fall idle share the memory's rate best.
+  const double memory_share = tiling.teamwork == Teamwork::ALONE ? 1.02 : 0.98;
+  return device.launch_time + std::max(busy_time, memory_time / memory_share + stall_time);
 }
 
 plan::Offer as_offer(const HopperTiling& tiling, double time) {
   return {.label = concat("Hopper tiles of ", tiling.row_size, " x ", tiling.col_size,
-                          tiling.teamwork == Teamwork::IN_TURNS ? ", in turns" : "", tiling.cluster_size > 1 ? ", in pairs" : ""),
+                          tiling.teamwork == Teamwork::IN_TURNS ? ", in turns" : "",
+                          tiling.cluster_size > 1 ? ", in pairs" : ""),
           .knobs = {static_cast<int64_t>(tiling.teamwork), tiling.group_row_size, tiling.col_size, tiling.cluster_size},
           .time = time,
           .numerical_notes = {NumericalNote::TENSOR_CORE},
@@ -71,7 +78,8 @@ HopperTiling::HopperTiling(const HopperChoice& choice, const HopperProblem& prob
   const MatmulShape& shape = problem.shape;
   const int64_t line_count = col_size * std::ssize(shape.b);
   sum_count = group_row_size * line_count / 128;
-  patch_count = shape.batch_size() * ceil_div(shape.row_size(), row_size * cluster_size) * ceil_div(shape.col_size(), col_size);
+  patch_count =
+      shape.batch_size() * ceil_div(shape.row_size(), row_size * cluster_size) * ceil_div(shape.col_size(), col_size);
   cluster_count = patch_count;
   if (teamwork == Teamwork::ALONE) {
     blocks_per_core = std::min<int64_t>(ceil_div(patch_count, device.core_count), sum_count <= 32 ? 4 : 2);
@@ -82,16 +90,21 @@ HopperTiling::HopperTiling(const HopperChoice& choice, const HopperProblem& prob
   if (width == 8 && col_size == 16) width = 4;
   is_direct = width >= 4 && col_size % (4 * width) == 0 && can_shuffle_columns(shape, 4 * width);
   if (is_direct) {
-    const double spare_register_count = sum_count > 128 ? 0 : (teamwork == Teamwork::ALONE ? 32 : 64);
-    const double run_register_count = width * (1 + problem.fetched_byte_size * static_cast<double>(group_row_size) / 64) / 2;
-    early_run_count = std::clamp<int64_t>(static_cast<int64_t>(spare_register_count / run_register_count), 1, col_size / (4 * width));
+    // Besides the operands that are as large as the result, there is room for a 16-bit bias.
+    const int64_t col_byte_size = 2 + static_cast<int64_t>(problem.fetched_byte_size) * group_row_size / 32;
+    const int64_t spare_register_count = teamwork == Teamwork::ALONE ? 32 : std::min<int64_t>(212 - sum_count, 80);
+    early_run_count =
+        std::clamp<int64_t>(4 * spare_register_count / (width * col_byte_size), 1, col_size / (4 * width));
   }
   chunk_col_size = line_count > 128 && width >= 4 ? col_size / 2 : col_size;
 
-  const int64_t way_byte_size = is_direct ? 0 : byte_size(DataType::FLOAT, 8 * std::ssize(shape.b) * (chunk_col_size + 8));
-  const int64_t room = (device.shared_memory_byte_size + kReservedByteSize) / blocks_per_core - kReservedByteSize - 4 * group_count * way_byte_size;
+  const int64_t way_byte_size =
+      is_direct ? 0 : byte_size(DataType::FLOAT, 8 * std::ssize(shape.b) * (chunk_col_size + 8));
+  const int64_t room = (device.shared_memory_byte_size + kReservedByteSize) / blocks_per_core - kReservedByteSize -
+                       4 * group_count * way_byte_size;
   stage_byte_size = byte_size(shape.a.type, (row_size + line_count) * kHopperStepSize);
-  stage_count = std::min({room / (stage_byte_size + kBarriersByteSize), kMostStages, ceil_div(patch_count, cluster_count) * problem.step_count()});
+  stage_count = std::min({room / (stage_byte_size + kBarriersByteSize), kMostStages,
+                          ceil_div(patch_count, cluster_count) * problem.step_count()});
   shared_memory_byte_size = stage_count * (stage_byte_size + kBarriersByteSize) + 4 * group_count * way_byte_size;
 }
 

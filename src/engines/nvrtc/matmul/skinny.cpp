@@ -59,12 +59,13 @@ SkinnyTiling fit_skinny(const MatmulShape& shape, int64_t col_size, const Device
   const int64_t warp_byte_size = 512 * load_count * tiling.stage_count;
   constexpr int64_t kWantedByteSize = 56 << 10;  // in flight on each multiprocessor
   while (tiling.warp_count < 16 && tiling.warp_count * warp_depth_size < shape.depth_size &&
-         (tiling.warp_count < 8 || skinny_block_count(shape, tiling) * tiling.warp_count * warp_byte_size < kWantedByteSize * device.core_count)) {
+         (tiling.warp_count < 8 || skinny_block_count(shape, tiling) * tiling.warp_count * warp_byte_size <
+                                       kWantedByteSize * device.core_count)) {
     tiling.warp_count *= 2;
   }
   const int64_t column_count = shape.batch_size() * shape.col_size() * std::ssize(shape.b);
   tiling.prefetch_byte_size =
-      std::min(device.cache_byte_size / 8 / column_count / 128 * 128, byte_size(shape.b[0].type, shape.depth_size));
+      std::min(device.cache_byte_size / 6 / column_count / 128 * 128, byte_size(shape.b[0].type, shape.depth_size));
   return tiling;
 }
 
