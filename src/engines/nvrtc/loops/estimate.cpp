@@ -23,39 +23,39 @@ constexpr int64_t kBaseRegisters = 24;
 constexpr int64_t kReservedSharedByteSize = 1024;
 
 // Fitted constants. Times are in microseconds, and a cost is relative to reading a byte at full speed.
-constexpr double kMemoryLatency = 0.8;
-constexpr double kOperandLatency = 0.14;
-constexpr double kShuffleLatency = 0.018;
-constexpr double kBarrierLatency = 0.034;
-constexpr double kClusterLatency = 0.65;
-constexpr double kLaterPassTime = 0.66;
+constexpr double kMemoryLatency = 0.88;
+constexpr double kOperandLatency = 0.19;
+constexpr double kShuffleLatency = 0.015;
+constexpr double kBarrierLatency = 0.03;
+constexpr double kClusterLatency = 0.63;
+constexpr double kLaterPassTime = 1.1;
 constexpr double kBlockStartTime = 0.0013;
-constexpr double kCoreBytesPerTime = 140000;
+constexpr double kCoreBytesPerTime = 150000;
 constexpr double kIssueSlowdown = 1.2;
-constexpr double kClusterCoreShare = 0.68;  // clusters leave some multiprocessors of each group empty
+constexpr double kClusterCoreShare = 0.65;  // clusters leave some multiprocessors of each group empty
 constexpr double kExposedShare = 0.34;      // of one wave's computing, which no other wave hides
 constexpr double kOwnIssueShare = 1;        // of a block's computing, during which it has no loads in flight
-constexpr double kLockstepCost = 0.015;     // of having few blocks on a multiprocessor to take turns
-constexpr double kWaveCost = 0.072;         // of the bytes in the first and last wave
-constexpr double kReadOnlyCost = 0.94;
+constexpr double kLockstepCost = 0.013;     // of having few blocks on a multiprocessor to take turns
+constexpr double kWaveCost = 0.068;         // of the bytes in the first and last wave
+constexpr double kReadOnlyCost = 0.93;
 constexpr double kCachedReadCost = 0.56;
-constexpr double kCacheShare = 0.66;
-constexpr double kPassingOperandCost = 0.12;
-constexpr double kChunkCost = 0.0033;
-constexpr double kGuardedChunkCost = 0.0051;
-constexpr double kUnevenBlockCost = 0.012;
-constexpr double kPrefetchCost = 1.9;
+constexpr double kCacheShare = 0.64;
+constexpr double kPassingOperandCost = 0.021;
+constexpr double kChunkCost = 0.0036;
+constexpr double kGuardedChunkCost = 0.0034;
+constexpr double kUnevenBlockCost = 0.019;
+constexpr double kPrefetchCost = 2;
 constexpr double kPartialCost = 1.5;
-constexpr double kHalfLineCost = 0.044;
-constexpr double kSectorCost = 0.39;
-constexpr double kSplitLoadCost = 1.8;
+constexpr double kHalfLineCost = 0.051;
+constexpr double kSectorCost = 0.44;
+constexpr double kSplitLoadCost = 1.7;
 constexpr double kSplitStoreCost = 1.5;
-constexpr double kSpillCost = 0.78;
-constexpr double kOperandRegisters = 0.57;
+constexpr double kSpillCost = 0.74;
+constexpr double kOperandRegisters = 0.4;
 constexpr double kAccessInstructions = 3.1;
-constexpr double kEdgeInstructions = 2.5;
-constexpr double kRowInstructions = 2.9;
-constexpr double kExchangeInstructions = 2.2;
+constexpr double kEdgeInstructions = 2.4;
+constexpr double kRowInstructions = 2.8;
+constexpr double kExchangeInstructions = 2.3;
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -123,7 +123,7 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
     const double word_count = runs.row == Run::VECTOR || runs.col == Run::VECTOR ? size / 4 : std::max(size / 4, 1.0);
     if (!is_heavy(loop, step)) {
       operand_word_count_ += word_count;
-      if (is_passing_operand(loop, chunking, step)) passing_byte_count_ += size * real(chunking.col_count(loop));
+      has_passing_operands_ = has_passing_operands_ || is_passing_operand(loop, chunking, step);
       continue;
     }
     streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE, is_staged(loop, chunking, step),
@@ -175,7 +175,6 @@ double Estimator::memory_time(const Tiling& tiling, const Effort& effort, double
     const double cached_share = std::min(1.0, kCacheShare * real(device_.cache_byte_size) / (bytes_between + 1));
     read_bytes *= 1 + (effort.sweep_count - 1) * (1 - cached_share * (1 - kCachedReadCost));
   }
-  read_bytes += kPassingOperandCost * passing_byte_count_ * real(tiling.row_tile_count(loop_));
   return (read_bytes + written_bytes + light_byte_count_) * (1 + kWaveCost / wave_count) / device_.bytes_per_time;
 }
 
@@ -196,7 +195,9 @@ double Estimator::shape_cost(const Tiling& tiling) const {
   const bool loops = tiling.row_block_count < tiling.row_tile_count(loop_);
   const double prefetched_share =
       loops ? real(tiling.block_count() * loaded_byte_size(loop_, tiling)) / real(device_.cache_byte_size) : 0;
-  return 1 + many_chunks * (kChunkCost + (has_guards ? kGuardedChunkCost : 0)) +
+  return 1 +
+         many_chunks *
+             (kChunkCost + (has_passing_operands_ ? kPassingOperandCost : 0) + (has_guards ? kGuardedChunkCost : 0)) +
          (tiling.teams.thread_count() % kLanesPerCore != 0 ? kUnevenBlockCost : 0) +
          kPrefetchCost * prefetched_share * prefetched_share;
 }

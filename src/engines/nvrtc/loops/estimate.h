@@ -52,7 +52,7 @@ class Estimator {
   double load_count_ = 0;          ///< of heavy loads
   double load_word_count_ = 0;     ///< registers that those take for one element
   double operand_word_count_ = 0;  ///< the same for the other loads that vary along the columns
-  double passing_byte_count_ = 0;  ///< of the passing operands of one row
+  bool has_passing_operands_ = false;
   double staged_word_count_ = 0;
   double column_state_size_ = 0;
   bool has_totals_ = false;

@@ -32,9 +32,7 @@ class Enumerator {
         reduces_columns_(reduces_over(loop, chunking.row_axes(loop))),
         has_totals_(chunking.row_axes(loop) != 0 && reduces_over(loop, loop.all_axes())),
         can_stay_packed_(spreads_a_reduction(loop) && loaded_byte_size(loop, chunking) <= 2 * chunk_size_ &&
-                         chunk_size_ > 1),
-        has_passing_operands_(std::ranges::any_of(
-            loop.body, [&](const fusion::Instruction& load) { return is_passing_operand(loop, chunking, load); })) {}
+                         chunk_size_ > 1) {}
 
   std::vector<Tiling> enumerate() && {
     if (chunking_.is_staged) return staged_tilings();
@@ -129,10 +127,6 @@ class Enumerator {
       if (cluster_size > 1 && member_count * std::max<int64_t>(shape.row_count, 1) < kUsualThreadCount) break;
       if (fewest.thread_count() > kMaxThreadCount) continue;
       if (!reduces_columns_) add(make(fewest, chunk_count, cluster_size, true));
-      if (has_passing_operands_ && !reduces_columns_) {
-        for (const int64_t thread_count : {256, 512, 1024})
-          add(make(teams(shape, member_count, thread_count), chunk_count, cluster_size, true));
-      }
       if (can_stay_packed_ && !reduces_columns_ && chunk_count * chunk_size_ >= kMaxHeldCount / 2) {
         Tiling packed = make(fewest, chunk_count, cluster_size, true);
         packed.stays_packed = true;
@@ -200,7 +194,6 @@ class Enumerator {
   bool reduces_columns_;
   bool has_totals_;
   bool can_stay_packed_;
-  bool has_passing_operands_;
   std::vector<Tiling> found_;
 };
 
