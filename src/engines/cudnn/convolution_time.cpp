@@ -1,5 +1,6 @@
 // How long cuDNN takes over a convolution. The shares and penalties are fitted to measurements on an H100.
 #include <algorithm>
+#include <cmath>
 
 #include "engines/cudnn/convolution.h"
 #include "ops/ops.h"
@@ -7,6 +8,8 @@
 
 namespace opgraph::cudnn {
 namespace {
+
+constexpr double kLeastTime = 6;
 
 /// The work done over the work needed, when `size` is cut into tiles.
 double tile_waste(int64_t size, int64_t tile_size) {
@@ -24,22 +27,27 @@ double convolution_time(const ir::Graph& piece, const plan::Target& target) {
   const int64_t in_channel_size = conv.w.dims[1];
   const int64_t out_channel_size = conv.w.dims[0] / conv.group_count();
 
-  if (in_channel_size == 1 && out_channel_size == 1) {
-    return plan::estimate(piece, device, {.memory = 0.3, .arithmetic = has_tensor_cores ? 0.01 : 0.15});
-  }
+  const bool is_depthwise = in_channel_size == 1 && out_channel_size == 1;
   plan::Efficiency efficiency{.memory = 0.7, .arithmetic = 0.75};
-  if (is_tf32) efficiency.arithmetic *= device.tensor_operations_per_time / 2 / plan::matrix_rate(device, type);
-  if (!has_tensor_cores) {
-    efficiency.arithmetic /= tile_waste(out_channel_size, 32);
-    return plan::estimate(piece, device, efficiency);
+  if (is_depthwise) {
+    efficiency = {.memory = conv.node.is(ops::kConvFprop) ? 0.65 : 0.5, .arithmetic = bit_size(type) > 16 ? 0.2 : 0.02};
+  } else if (!has_tensor_cores) {
+    efficiency.arithmetic = 0.53 / tile_waste(out_channel_size, 32);
+  } else if (conv.group_count() > 1) {
+    efficiency = {.memory = 0.4, .arithmetic = 0.75 / tile_waste(in_channel_size, 64)};
+  } else {
+    efficiency.arithmetic /= std::pow(tile_waste(in_channel_size, 64) * tile_waste(out_channel_size, 128), 0.78);
   }
-  efficiency.arithmetic /= tile_waste(in_channel_size, 64) * tile_waste(out_channel_size, 64);
-  const double time = plan::estimate(piece, device, efficiency);
+  if (is_tf32 && !is_depthwise) {
+    efficiency.arithmetic *= device.tensor_operations_per_time / 2 / plan::matrix_rate(device, type);
+  }
+  const double time = std::max(plan::estimate(piece, device, efficiency), kLeastTime);
 
   // Tensor cores need channels last and in multiples of 16 bytes. Otherwise cuDNN copies each tensor, and not quickly.
-  const int64_t multiple = 16 / byte_size(type);
-  const bool is_ready = conv.is_channels_last() && in_channel_size % multiple == 0 && out_channel_size % multiple == 0;
-  return is_ready ? time : time + 3 * device.launch_time + 2 * plan::byte_count(piece) / device.bytes_per_time / 0.6;
+  const auto is_aligned = [&](int64_t channel_size) { return byte_size(type, channel_size) % 16 == 0; };
+  const bool is_ready = conv.is_channels_last() && is_aligned(conv.x.dims[1]) && is_aligned(conv.y.dims[1]);
+  if (is_ready || is_depthwise || !has_tensor_cores) return time;
+  return time + 6 * device.launch_time + 2 * plan::byte_count(piece) / device.bytes_per_time / 0.7;
 }
 
 }  // namespace opgraph::cudnn

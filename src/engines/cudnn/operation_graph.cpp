@@ -21,8 +21,6 @@ cudnnDataType_t to_cudnn(DataType type) {
       return CUDNN_DATA_FP8_E4M3;
     case DataType::FP8_E5M2:
       return CUDNN_DATA_FP8_E5M2;
-    case DataType::INT8:
-      return CUDNN_DATA_INT8;
     case DataType::INT32:
       return CUDNN_DATA_INT32;
     case DataType::INT64:

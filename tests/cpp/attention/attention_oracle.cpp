@@ -79,7 +79,7 @@ void AttentionOracle::draw_dropout() {
     const auto [x, y, z, w] =
         formulas::random_block(seed, j / 16 * ceil_div(row_size, 16) + i / 16, (offset + lane) / 4, 7);
     const unsigned bits = std::array{x, y, z, w}[i / 8 % 2 * 2 + j / 8 % 2] >> (i % 2 * 16) & 0xFFFF;
-    values[position] = bits <= (1 - probability) * 65535 ? 1 : 0;
+    values[position] = static_cast<float>(bits) <= static_cast<float>(1 - probability) * 65536 ? 1 : 0;
   }
 }
 

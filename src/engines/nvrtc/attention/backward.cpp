@@ -12,7 +12,9 @@ namespace {
 
 constexpr size_t kBackwardOfferCount = 2;
 
-constexpr std::array<TileShape, 9> kBackwardShapes = {{
+constexpr std::array<TileShape, 11> kBackwardShapes = {{
+    {1, 8, 64, 2, 1, 1, true},
+    {1, 4, 64, 2, 1, 1, true},
     {2, 4, 32, 2},
     {1, 4, 64, 2},
     {1, 4, 32, 2},
@@ -36,15 +38,15 @@ Pass make_pass(const Problem& problem, const TileShape& shape, Gradient gradient
   const ops::AttentionSizes& sizes = problem.sizes;
   const bool sums_qk = gradient != Gradient::DV;
   const bool sums_v = gradient == Gradient::DV || gradient == Gradient::DK_AND_DV;
-  Tiling tiling{.shape = shape, .chunks = Chunks(problem, sums_qk ? sizes.qk_col_size : sizes.v_col_size)};
-  tiling.qk_width = sums_qk ? tiling.chunks.total_width() : padded_width(sizes.qk_col_size);
-  tiling.v_width = sums_v ? tiling.chunks.total_width() : padded_width(sizes.v_col_size);
+  Tiling tiling{.shape = shape, .chunks = Chunks(problem, shape, sums_qk ? sizes.qk_col_size : sizes.v_col_size)};
+  tiling.qk_width = sums_qk ? tiling.chunks.total_width() : shape.padded_width(sizes.qk_col_size);
+  tiling.v_width = sums_v ? tiling.chunks.total_width() : shape.padded_width(sizes.v_col_size);
   tiling.block_count =
       sizes.batch_size * (gradient == Gradient::DQ ? sizes.q_head_size * ceil_div(sizes.q_row_size, shape.kept_count())
                                                    : (sums_qk ? sizes.k_head_size : sizes.v_head_size) *
                                                          ceil_div(sizes.kv_row_size, shape.kept_count()));
-  tiling.shared_memory_byte_size = (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
-                                   (row_byte_size(problem, tiling.qk_width) + row_byte_size(problem, tiling.v_width));
+  tiling.tile_byte_size = (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
+                                   (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
   tiling.register_count = sum_register_count(problem, shape, tiling.chunks.width) * (sums_qk && sums_v ? 2 : 1) +
                           2 * weight_register_count(problem, shape);
   return {gradient, tiling};
@@ -54,7 +56,7 @@ std::vector<Pass> make_passes(const Problem& problem, const TileShape& shape) {
   const ops::AttentionSizes& sizes = problem.sizes;
   const auto pass = [&](Gradient gradient) { return make_pass(problem, shape, gradient); };
   const bool may_share = sizes.k_head_size == sizes.v_head_size &&
-                         padded_width(sizes.qk_col_size) == padded_width(sizes.v_col_size) &&
+                         shape.padded_width(sizes.qk_col_size) == shape.padded_width(sizes.v_col_size) &&
                          pass(Gradient::DK_AND_DV).tiling.fits(problem);
   if (may_share) return {pass(Gradient::DQ), pass(Gradient::DK_AND_DV)};
   return {pass(Gradient::DQ), pass(Gradient::DK), pass(Gradient::DV)};
@@ -87,7 +89,7 @@ std::vector<plan::Offer> propose_backward(const ir::Graph& piece, const plan::Ta
                     .numerical_notes = problem.notes()});
     for (const Pass& pass : passes) {
       offer.time += pass_time(problem, pass);
-      offer.shared_memory_byte_size = std::max(offer.shared_memory_byte_size, pass.tiling.shared_memory_byte_size);
+      offer.shared_memory_byte_size = std::max(offer.shared_memory_byte_size, pass.tiling.grid(problem).shared_memory_byte_size);
     }
   }
   decline_unless(!offers.empty(), "heads of sizes ", problem.sizes.qk_col_size, " and ", problem.sizes.v_col_size,
@@ -97,7 +99,7 @@ std::vector<plan::Offer> propose_backward(const ir::Graph& piece, const plan::Ta
   return offers;
 }
 
-void write_pass(ProgramWriter& writer, const Pass& pass) {
+void write_pass(ProgramWriter& writer, const Problem& problem, const Pass& pass) {
   struct Names {
     std::string_view entry, tiling, function, flags;
   };
@@ -108,16 +110,16 @@ void write_pass(ProgramWriter& writer, const Pass& pass) {
       {"attention_dk_dv", "DkDvTiling", "differentiate_keys", ", true, true"},
   }};
   const Names& names = kNames.at(static_cast<size_t>(pass.gradient));
-  pass.tiling.write(writer.source(), names.tiling);
-  writer.add_entry(names.entry, concat(names.function, '<', names.tiling, names.flags, '>'), pass.tiling.block_count,
-                   pass.tiling.shape.warp_count(), pass.tiling.shared_memory_byte_size);
+  pass.tiling.write(writer.source(), problem, names.tiling);
+  writer.add_entry(names.entry, concat(names.function, '<', names.tiling, names.flags, '>'), pass.tiling.grid(problem));
 }
 
 Program generate_backward(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
   const Problem problem(piece, target);
-  ProgramWriter writer(problem, {"attention_key_gradient.cuh", "attention_query_gradient.cuh"});
+  const TileShape shape = TileShape::from(knobs);
+  ProgramWriter writer(problem, {"attention_key_gradient.cuh", "attention_query_gradient.cuh", shape.header()});
   writer.add_query_entry("attention_delta", "prepare_queries");
-  for (const Pass& pass : make_passes(problem, TileShape::from(knobs))) write_pass(writer, pass);
+  for (const Pass& pass : make_passes(problem, shape)) write_pass(writer, problem, pass);
   return std::move(writer).finish(byte_size(problem.real_type(), 2 * problem.query_count()));  // the QueryTerms
 }
 

@@ -13,9 +13,14 @@ namespace attention {
 namespace {
 
 constexpr size_t kForwardOfferCount = 4;
+constexpr double kMergeTimePerSplit = 0.06;
 
-constexpr std::array<TileShape, 13> kForwardShapes = {{
+constexpr std::array<TileShape, 17> kForwardShapes = {{
     // Many queries.
+    {1, 8, 128, 2, 1, 1, true},
+    {1, 8, 64, 2, 1, 1, true},
+    {1, 4, 128, 2, 1, 1, true},
+    {1, 4, 64, 2, 1, 1, true},
     {2, 4, 64, 2},
     {2, 4, 32, 2},
     {1, 4, 64, 2},
@@ -38,8 +43,8 @@ int64_t split_stride(const Tiling& tiling) { return tiling.chunks.total_width() 
 
 Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
   const ops::AttentionSizes& sizes = problem.sizes;
-  Tiling tiling{.shape = shape, .chunks = Chunks(problem, sizes.v_col_size)};
-  tiling.qk_width = padded_width(sizes.qk_col_size);
+  Tiling tiling{.shape = shape, .chunks = Chunks(problem, shape, sizes.v_col_size)};
+  tiling.qk_width = shape.padded_width(sizes.qk_col_size);
   tiling.v_width = tiling.chunks.width;
   if (!problem.node.has_input("BLOCK_MASK")) {
     tiling.head_count = std::gcd(sizes.q_head_size / sizes.k_head_size, sizes.q_head_size / sizes.v_head_size);
@@ -49,11 +54,11 @@ Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
   tiling.register_count = sum_register_count(problem, shape, tiling.v_width) + weight_register_count(problem, shape);
 
   const int64_t stage_byte_size =
-      shape.streamed_count() * (row_byte_size(problem, tiling.qk_width) + row_byte_size(problem, tiling.v_width));
+      shape.streamed_count() * (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
   // See `merge_warps`: a thread has its sums, a softmax of three numbers for each of its rows, and one number more.
   const int64_t slot_byte_size = byte_size(problem.real_type(), shape.band_count * (tiling.v_width / 2 + 2 * 3) + 1);
-  tiling.shared_memory_byte_size =
-      shape.kept_count() * row_byte_size(problem, tiling.qk_width) +
+  tiling.tile_byte_size =
+      shape.kept_count() * row_byte_size(problem, shape, tiling.qk_width) +
       std::max(shape.stage_count * stage_byte_size, 32 * (shape.key_warp_count - 1) * slot_byte_size);
   return tiling;
 }
@@ -61,10 +66,15 @@ Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
 double forward_time(const Problem& problem, const Tiling& tiling) {
   const double key_count =
       ops::visited_key_count(problem.node, problem.sizes, ceil_div(tiling.shape.kept_count(), tiling.head_count));
-  const double time =
-      std::max(kernel_time(problem, tiling, key_count, tiling.qk_width + tiling.v_width),
-               problem.device.launch_time + plan::byte_count(problem.piece) / problem.device.bytes_per_time);
-  return tiling.shape.split_count > 1 ? time + problem.device.launch_time : time;
+  const Device& device = problem.device;
+  const double core_time = kernel_time(problem, tiling, key_count, tiling.qk_width + tiling.v_width);
+  const double memory_time = device.launch_time + plan::byte_count(problem.piece) / device.bytes_per_time;
+  // The lesser of the two does not hide entirely behind the other.
+  double time = std::max(core_time, memory_time) + 0.03 * std::min(core_time, memory_time);
+  // A block that has its multiprocessor to itself keeps the next kernel from starting early.
+  if (2 * tiling.tile_byte_size > device.shared_memory_byte_size) time += device.launch_time / 2;
+  const auto split_count = static_cast<double>(tiling.shape.split_count);
+  return split_count > 1 ? time + device.launch_time + kMergeTimePerSplit * split_count : time;
 }
 
 /// The shape as it is, and with the keys divided among as many blocks as fill the device once and twice.
@@ -94,7 +104,7 @@ std::vector<plan::Offer> propose_forward(const ir::Graph& piece, const plan::Tar
                         .knobs = shape.knobs(),
                         .time = forward_time(problem, tiling),
                         .numerical_notes = problem.notes(),
-                        .shared_memory_byte_size = tiling.shared_memory_byte_size});
+                        .shared_memory_byte_size = tiling.grid(problem).shared_memory_byte_size});
     }
   }
   decline_unless(!offers.empty(), "heads of size ", problem.sizes.qk_col_size, " do not fit in shared memory");
@@ -107,10 +117,9 @@ Program generate_forward(const ir::Graph& piece, const plan::Knobs& knobs, const
   const Problem problem(piece, target);
   const TileShape shape = TileShape::from(knobs);
   const Tiling tiling = forward_tiling(problem, shape);
-  ProgramWriter writer(problem, {"attention_forward.cuh"});
-  tiling.write(writer.source(), "Tiling");
-  writer.add_entry("attention", "attend<Tiling>", tiling.block_count, shape.warp_count(),
-                   tiling.shared_memory_byte_size);
+  ProgramWriter writer(problem, {"attention_forward.cuh", shape.header()});
+  tiling.write(writer.source(), problem, "Tiling");
+  writer.add_entry("attention", "attend<Tiling>", tiling.grid(problem));
   if (shape.split_count == 1) return std::move(writer).finish(0);
   writer.add_query_entry("attention_merge", "merge_splits<Tiling>");
   return std::move(writer).finish(

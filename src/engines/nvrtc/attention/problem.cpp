@@ -30,19 +30,12 @@ DataType common_type(const ir::Graph& piece, const ir::Node& node) {
   return DataType::DOUBLE;
 }
 
-std::string math_name(const Problem& problem) {
-  if (problem.stored_type == DataType::DOUBLE) return "DoubleMath";
-  if (problem.stored_type == DataType::FLOAT) return concat("FloatMath<", !problem.is_tf32, '>');
-  return concat("NarrowMath<", type_name(problem.stored_type), '>');
-}
-
 void write_constants(Source& source, const Problem& problem) {
   const ops::AttentionSizes& sizes = problem.sizes;
   const ir::Node& node = problem.node;
   const int64_t reach = sizes.q_row_size + sizes.kv_row_size;
   const auto bound = [&](std::string_view name) { return std::clamp(node.get_or(name, reach), -reach, reach); };
-  source.line("using Math = ", math_name(problem), ';');
-  source.line("using Real = Math::Real;");
+  source.line("using Real = ", type_name(problem.real_type()), ';');
   source.line("static constexpr int kBatchSize = ", sizes.batch_size, ", kQHeadSize = ", sizes.q_head_size,
               ", kKHeadSize = ", sizes.k_head_size, ", kVHeadSize = ", sizes.v_head_size, ';');
   source.line("static constexpr int kQRowSize = ", sizes.q_row_size, ", kKvRowSize = ", sizes.kv_row_size,
@@ -69,13 +62,6 @@ Problem::Problem(const ir::Graph& attention, const plan::Target& target)
                  "a sequence or the batch is too long");
 }
 
-double Problem::matrix_rate() const {
-  // As shares of the 16-bit rate, which on Hopper only the instructions of a whole warpgroup reach.
-  const double share =
-      stored_type == DataType::DOUBLE ? 0.04 : (stored_type != DataType::FLOAT ? 1 : (is_tf32 ? 0.5 : 0.167));
-  return share * (device.sm_version >= 90 ? 0.75 : 1) * device.tensor_operations_per_time / device.core_count;
-}
-
 plan::Notes<NumericalNote> Problem::notes() const {
   plan::Notes<NumericalNote> notes;
   if (is_tf32) notes.insert(NumericalNote::DOWN_CONVERT_INPUTS);
@@ -84,7 +70,7 @@ plan::Notes<NumericalNote> Problem::notes() const {
   return notes;
 }
 
-ProgramWriter::ProgramWriter(const Problem& problem, std::initializer_list<std::string_view> headers)
+ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers)
     : problem_(problem) {
   for (const std::string_view header : headers) source_.line("#include ", quote(header));
   source_.line();
@@ -114,23 +100,22 @@ ProgramWriter::ProgramWriter(const Problem& problem, std::initializer_list<std::
   parameters_.emplace_back(Pointer{});
 }
 
-void ProgramWriter::add_entry(std::string_view name, std::string_view function, int64_t block_count, int64_t warp_count,
-                              int64_t shared_memory_byte_size) {
-  source_.open_kernel(name, concat(32 * warp_count), declarations_);
+void ProgramWriter::add_entry(std::string_view name, std::string_view function, const Grid& grid) {
+  source_.open_kernel(name, concat(32 * grid.warp_count, ", ", grid.resident_count), declarations_);
   source_.line("const Problem problem = {", join(initializers_, ", "), "};");
   source_.line("wait_for_prior_grid();");
   source_.line(function, "(problem, scratch_ptr);");
   source_.close();
   entries_.push_back({.name = std::string(name),
                       .parameters = parameters_,
-                      .grid = {block_count, 1, 1},
-                      .block = {32 * warp_count, 1, 1},
-                      .shared_memory_byte_size = shared_memory_byte_size,
+                      .grid = {grid.block_count, 1, 1},
+                      .block = {32 * grid.warp_count, 1, 1},
+                      .shared_memory_byte_size = grid.shared_memory_byte_size,
                       .may_launch_early = true});
 }
 
 void ProgramWriter::add_query_entry(std::string_view name, std::string_view function) {
-  add_entry(name, function, ceil_div(problem_.query_count(), kQueryWarpCount), kQueryWarpCount, 0);
+  add_entry(name, function, {ceil_div(problem_.query_count(), kQueryWarpCount), kQueryWarpCount});
 }
 
 Program ProgramWriter::finish(int64_t scratch_byte_size) && {

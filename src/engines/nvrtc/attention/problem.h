@@ -23,21 +23,25 @@ struct Problem {
 
   DataType real_type() const { return arithmetic_type(stored_type); }
   int64_t query_count() const { return sizes.batch_size * sizes.q_head_size * sizes.q_row_size; }
-  /// The operations of one multiprocessor in a microsecond, with nothing but matrix instructions to run.
-  double matrix_rate() const;
   plan::Notes<NumericalNote> notes() const;
+};
+
+struct Grid {
+  int64_t block_count = 0;
+  int64_t warp_count = 0;
+  int64_t shared_memory_byte_size = 0;
+  int64_t resident_count = 1;  ///< blocks that a multiprocessor is to hold at once, which limits their registers
 };
 
 /// Writes a program that consists of a Problem and calls to the function templates of kernels/.
 class ProgramWriter {
  public:
-  ProgramWriter(const Problem& problem, std::initializer_list<std::string_view> headers);
+  ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers);
 
   Source& source() { return source_; }
 
   /// Adds an entry that calls `function(problem, scratch_ptr)`.
-  void add_entry(std::string_view name, std::string_view function, int64_t block_count, int64_t warp_count,
-                 int64_t shared_memory_byte_size);
+  void add_entry(std::string_view name, std::string_view function, const Grid& grid);
   /// The same, for a function that takes a warp for each query.
   void add_query_entry(std::string_view name, std::string_view function);
   Program finish(int64_t scratch_byte_size) &&;

@@ -14,46 +14,63 @@ constexpr int64_t kRegisterFileSize = 65536;
 
 // Fitted to measurements on an H100.
 constexpr double kStartTime = 1.2;      ///< until a block's first tile has arrived
-constexpr double kTileLatency = 0.25;   ///< of a tile's barrier and softmax, where no other block hides it
+constexpr double kLoadLatency = 0.8;  ///< of a tile, where no other stage or block hides it
 constexpr double kCoreBandwidth = 1.7;  ///< the most that one multiprocessor loads, in equal shares of the device's
 constexpr double kSlowCopyFactor = 3;   ///< for rows that pass through registers
 
-int64_t resident_block_count(const Problem& problem, const Tiling& tiling) {
-  const int64_t by_registers =
-      kRegisterFileSize / (32 * tiling.shape.warp_count() * (tiling.register_count + kOtherRegisterCount));
-  const int64_t by_memory = problem.device.shared_memory_byte_size / tiling.shared_memory_byte_size;
-  return std::max<int64_t>(std::min(by_registers, by_memory), 1);
+/// The operations of one multiprocessor in a microsecond, allowing for loading operands and the work on the scores.
+double product_rate(const Problem& problem, const TileShape& shape) {
+  const double peak = problem.device.tensor_operations_per_time / problem.device.core_count;
+  const auto streamed_count = static_cast<double>(shape.streamed_per_warp);
+  if (shape.uses_groups) return peak / (1.4 + 16 / streamed_count);
+  // On Hopper a single warp's instructions fall short of the peak.
+  const double warp_peak = problem.device.sm_version >= 90 ? 0.75 * peak : peak;
+  const double loads = 1 / static_cast<double>(shape.band_count) + 8 / streamed_count;
+  if (is_16_bit_float(problem.stored_type)) return warp_peak / (1.3 + loads);
+  const double share = problem.stored_type == DataType::DOUBLE ? 0.04 : (problem.is_tf32 ? 0.5 : 0.167);
+  return share * warp_peak / (1.3 + loads / 2);
 }
 
-/// The share of the matrix rate that is left after loading operands from shared memory and the work on the scores.
-double efficiency(const Problem& problem, const TileShape& shape) {
-  const double loads = 1.0 / static_cast<double>(shape.band_count) + 8.0 / static_cast<double>(shape.streamed_per_warp);
-  return 1 / (1.3 + (is_16_bit_float(problem.stored_type) ? 1 : 0.5) * loads);
+std::string products_name(const Problem& problem, const TileShape& shape) {
+  if (problem.stored_type == DataType::DOUBLE) return "WarpProducts<DoubleMath>";
+  if (problem.stored_type == DataType::FLOAT) return concat("WarpProducts<FloatMath<", !problem.is_tf32, ">>");
+  const std::string_view element = type_name(problem.stored_type);
+  return shape.uses_groups ? concat("GroupProducts<", element, '>') : concat("WarpProducts<NarrowMath<", element, ">>");
 }
 
 }  // namespace
 
 plan::Knobs TileShape::knobs() const {
-  return {band_count, row_warp_count, streamed_per_warp, stage_count, key_warp_count, split_count};
+  return {band_count, row_warp_count, streamed_per_warp, stage_count, key_warp_count, split_count, uses_groups ? 1 : 0};
 }
 
 TileShape TileShape::from(const plan::Knobs& knobs) {
-  return {knobs.at(0), knobs.at(1), knobs.at(2), knobs.at(3), knobs.at(4), knobs.at(5)};
+  return {knobs.at(0), knobs.at(1), knobs.at(2), knobs.at(3), knobs.at(4), knobs.at(5), knobs.at(6) != 0};
 }
 
-Chunks::Chunks(const Problem& problem, int64_t col_size)
+Chunks::Chunks(const Problem& problem, const TileShape& shape, int64_t col_size)
     : count(ceil_div(col_size, problem.stored_type == DataType::DOUBLE ? 128 : 256)),
-      width(padded_width(ceil_div(col_size, count))) {}
+      width(shape.padded_width(ceil_div(col_size, count))) {}
 
 bool Tiling::fits(const Problem& problem) const {
+  if (shape.uses_groups && (problem.device.sm_version != 90 || !is_16_bit_float(problem.stored_type))) return false;
   const int64_t least_streamed_count = problem.stored_type == DataType::DOUBLE ? 8 : 16;
   return shape.streamed_per_warp >= least_streamed_count && register_count <= kMaxFragmentRegisterCount &&
-         shared_memory_byte_size <= problem.device.shared_memory_byte_size;
+         grid(problem).shared_memory_byte_size <= problem.device.shared_memory_byte_size;
 }
 
-void Tiling::write(Source& source, std::string_view name) const {
+Grid Tiling::grid(const Problem& problem) const {
+  const int64_t byte_size = tile_byte_size + (shape.uses_groups ? 1024 : 0);  // for their alignment
+  const int64_t by_memory = problem.device.shared_memory_byte_size / byte_size;
+  const int64_t by_registers = kRegisterFileSize / (32 * shape.warp_count() * (register_count + kOtherRegisterCount));
+  const int64_t needed = ceil_div(block_count, problem.device.core_count);
+  return {block_count, shape.warp_count(), byte_size, std::max<int64_t>(std::min({by_memory, by_registers, needed}), 1)};
+}
+
+void Tiling::write(Source& source, const Problem& problem, std::string_view name) const {
   source.line();
   source.open("struct ", name);
+  source.line("using Products = ", products_name(problem, shape), ';');
   source.line("static constexpr int kBandCount = ", shape.band_count, ", kRowWarpCount = ", shape.row_warp_count,
               ", kStreamedPerWarp = ", shape.streamed_per_warp, ", kStageCount = ", shape.stage_count, ';');
   source.line("static constexpr int kKeyWarpCount = ", shape.key_warp_count, ", kSplitCount = ", shape.split_count,
@@ -63,9 +80,9 @@ void Tiling::write(Source& source, std::string_view name) const {
   source.close(";");
 }
 
-int64_t padded_width(int64_t col_size) { return round_up(col_size, 16); }
-
-int64_t row_byte_size(const Problem& problem, int64_t width) { return byte_size(problem.stored_type, width) + 16; }
+int64_t row_byte_size(const Problem& problem, const TileShape& shape, int64_t width) {
+  return byte_size(problem.stored_type, width) + (shape.uses_groups ? 0 : 16);
+}
 
 int64_t sum_register_count(const Problem& problem, const TileShape& shape, int64_t col_size) {
   return byte_size(problem.real_type(), shape.band_count * 16 * col_size) / 4 / 32;
@@ -82,7 +99,7 @@ double kernel_time(const Problem& problem, const Tiling& tiling, double streamed
   const double tile_count = std::ceil(streamed_size / static_cast<double>(shape.streamed_count() * shape.split_count)) *
                             static_cast<double>(tiling.chunks.count);
   const int64_t blocks_per_core = ceil_div(tiling.block_count, device.core_count);
-  const int64_t resident_count = std::min(resident_block_count(problem, tiling), blocks_per_core);
+  const int64_t resident_count = tiling.grid(problem).resident_count;
 
   const bool is_direct = is_copied_directly(problem, problem.piece[problem.node.input("K")]);
   const auto tile_byte_size =
@@ -92,12 +109,13 @@ double kernel_time(const Problem& problem, const Tiling& tiling, double streamed
   // A multiprocessor has four tensor cores, and each needs two warps to stay busy.
   const double busy_share = std::min(1.0, std::pow(static_cast<double>(resident_count * shape.warp_count()) / 8, 0.7));
   const double product_time = 2.0 * static_cast<double>(shape.kept_count() * shape.streamed_count() * term_count) /
-                              (problem.matrix_rate() * efficiency(problem, shape) * busy_share);
+                              (product_rate(problem, shape) * busy_share);
   const double tile_time = shape.stage_count == 1 ? load_time + product_time : std::max(load_time, product_time);
 
+  const double latency = kLoadLatency / static_cast<double>(std::max<int64_t>(shape.stage_count - 1, 1));
   const auto wave_count = static_cast<double>(ceil_div(blocks_per_core, resident_count));
   return device.launch_time + kStartTime * wave_count +
-         tile_count * std::max(static_cast<double>(blocks_per_core) * tile_time, wave_count * kTileLatency);
+         tile_count * std::max(static_cast<double>(blocks_per_core) * tile_time, wave_count * latency);
 }
 
 }  // namespace opgraph::nvrtc::attention

@@ -18,10 +18,16 @@ struct TileShape {
   int64_t stage_count = 2;
   int64_t key_warp_count = 1;  ///< warps that keep the same rows
   int64_t split_count = 1;     ///< blocks that do
+  bool uses_groups = false;  ///< whether four warps multiply together, by Hopper's instructions
 
   int64_t kept_count() const { return 16 * band_count * row_warp_count; }
   int64_t streamed_count() const { return streamed_per_warp * key_warp_count; }
   int64_t warp_count() const { return row_warp_count * key_warp_count; }
+
+  /// The columns of a tile in shared memory for a head size.
+  int64_t padded_width(int64_t col_size) const { return round_up(col_size, uses_groups ? 64 : 16); }
+  /// The file of kernels/ with the tiling's `Products`.
+  std::string_view header() const { return uses_groups ? "attention_group_products.cuh" : "attention_products.cuh"; }
 
   plan::Knobs knobs() const;
   static TileShape from(const plan::Knobs& knobs);
@@ -32,7 +38,7 @@ struct Chunks {
   int64_t count = 1;
   int64_t width = 0;
 
-  Chunks(const Problem& problem, int64_t col_size);
+  Chunks(const Problem& problem, const TileShape& shape, int64_t col_size);
   int64_t total_width() const { return count * width; }
 };
 
@@ -44,17 +50,16 @@ struct Tiling {
   int64_t v_width = 0;     ///< likewise
   int64_t head_count = 1;  ///< query heads in one tile
   int64_t block_count = 0;
-  int64_t shared_memory_byte_size = 0;
+  int64_t tile_byte_size = 0;  ///< of all the tiles in shared memory
   int64_t register_count = 0;  ///< of a thread, for its fragments alone
 
   bool fits(const Problem& problem) const;
-  void write(Source& source, std::string_view name) const;
+  Grid grid(const Problem& problem) const;
+  void write(Source& source, const Problem& problem, std::string_view name) const;
 };
 
-/// The columns of a tile in shared memory for a head size, where the kernel sums none of them in registers.
-int64_t padded_width(int64_t col_size);
 /// Bytes of one row of a tile.
-int64_t row_byte_size(const Problem& problem, int64_t width);
+int64_t row_byte_size(const Problem& problem, const TileShape& shape, int64_t width);
 /// The registers of a thread for a warp's fragment of `col_size` columns. Weights are also converted for a product.
 int64_t sum_register_count(const Problem& problem, const TileShape& shape, int64_t col_size);
 int64_t weight_register_count(const Problem& problem, const TileShape& shape);

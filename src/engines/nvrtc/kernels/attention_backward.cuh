@@ -46,13 +46,12 @@ struct ScoreGradient {
 template <class Problem, class Tiling>
 class BackwardBlock {
  protected:
-  using Math = typename Problem::Math;
-  using Real = typename Math::Real;
-  using Stored = typename Math::Stored;
+  using Products = typename Tiling::Products;
+  using Real = typename Problem::Real;
   using Scores = Fragment<Real, Tiling::kBandCount, Tiling::kStreamedPerWarp>;
   using Sums = Fragment<Real, Tiling::kBandCount, Tiling::kChunkWidth>;
-  using QkTile = Tile<Stored, Tiling::kQkWidth>;
-  using VTile = Tile<Stored, Tiling::kVWidth>;
+  using QkTile = typename Products::template Tile<Tiling::kQkWidth>;
+  using VTile = typename Products::template Tile<Tiling::kVWidth>;
 
   static constexpr int kThreadCount = 32 * Tiling::kRowWarpCount;
   static constexpr int kKeptCount = 16 * Tiling::kBandCount * Tiling::kRowWarpCount;
@@ -64,7 +63,7 @@ class BackwardBlock {
         terms_ptr_(reinterpret_cast<const QueryTerms<Real>*>(scratch_ptr)),
         sequence_{problem, batch_idx} {}
 
-  QkTile kept_qk() const { return {reinterpret_cast<Stored*>(dynamic_shared_memory())}; }
+  QkTile kept_qk() const { return {Products::shared_memory()}; }
   VTile kept_v() const { return {kept_qk().at(kKeptCount, 0)}; }
   QkTile streamed_qk(int stage_idx) const {
     return {kept_v().at(kKeptCount, 0) + stage_idx * kStreamedCount * kPairStride};
@@ -99,6 +98,7 @@ class BackwardBlock {
       fetch_tile<kThreadCount, kStreamedCount, kColSize>(tile, port, rows, length);
       commit_copies();
       wait_for_copies<0>();
+      Products::publish_tiles();
       __syncthreads();
     }
   }
@@ -134,5 +134,5 @@ class BackwardBlock {
   const Problem& problem_;
   const QueryTerms<Real>* terms_ptr_;
   const Sequence<Problem> sequence_;
-  const int first_warp_row_idx_ = threadIdx.x / 32 * 16 * Tiling::kBandCount;
+  const int first_warp_row_idx_ = warp_idx() * 16 * Tiling::kBandCount;
 };

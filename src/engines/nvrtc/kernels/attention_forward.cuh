@@ -71,7 +71,7 @@ inline Real finish_softmax(const Sequence<Problem>& sequence, Row query, Softmax
 /// What the blocks that divide the keys leave in scratch: for each query and split, a softmax and the weighted values.
 template <class Problem, class Tiling>
 struct Splits {
-  using Real = typename Problem::Math::Real;
+  using Real = typename Problem::Real;
   static constexpr int kWidth = Tiling::kChunkWidth * Tiling::kChunkCount;
   static constexpr int kStride = kWidth + 4;
 
@@ -87,13 +87,12 @@ struct Splits {
 
 template <class Problem, class Tiling>
 class ForwardBlock {
-  using Math = typename Problem::Math;
-  using Real = typename Math::Real;
-  using Stored = typename Math::Stored;
+  using Products = typename Tiling::Products;
+  using Real = typename Problem::Real;
   using Scores = Fragment<Real, Tiling::kBandCount, Tiling::kStreamedPerWarp>;
   using Sums = Fragment<Real, Tiling::kBandCount, Tiling::kChunkWidth>;
-  using KeyTile = Tile<Stored, Tiling::kQkWidth>;
-  using ValueTile = Tile<Stored, Tiling::kChunkWidth>;
+  using KeyTile = typename Products::template Tile<Tiling::kQkWidth>;
+  using ValueTile = typename Products::template Tile<Tiling::kChunkWidth>;
 
   static constexpr int kThreadCount = 32 * Tiling::kRowWarpCount * Tiling::kKeyWarpCount;
   static constexpr int kQueryCount = 16 * Tiling::kBandCount * Tiling::kRowWarpCount;
@@ -105,7 +104,7 @@ class ForwardBlock {
   /// A warp's results so far.
   struct Progress {
     Softmax<Real> rows[Sums::kRowCount];
-    Sums sums;
+    Sums sums = {};
   };
 
  public:
@@ -155,12 +154,13 @@ class ForwardBlock {
           value_tile(stage_idx), problem_.v, rows(Problem::kVHeadSize), sequence_.kv_length, first_col_idx);
     };
     Progress progress;
-    stream_tiles<Tiling::kStageCount>(key_tiles(), is_wanted, fetch, [&](int tile_idx, int stage_idx) {
+    stream_tiles<Products, Tiling::kStageCount>(key_tiles(), is_wanted, fetch, [&](int tile_idx, int stage_idx) {
       const int warp_key_idx = key_warp_idx_ * Tiling::kStreamedPerWarp;
-      Scores scores = dot_rows<Math, Scores>(q_tile_.from(first_warp_row_idx_), key_tile(stage_idx).from(warp_key_idx));
+      Scores scores = Products::template dot_rows<Scores>(q_tile_.from(first_warp_row_idx_),
+                                                          key_tile(stage_idx).from(warp_key_idx));
       score_and_mask(scores, tile_idx * kKeyCount + warp_key_idx);
       weigh(scores, tile_idx * kKeyCount + warp_key_idx, progress);
-      add_weighted_rows<Math>(progress.sums, scores, value_tile(stage_idx).from(warp_key_idx));
+      Products::add_weighted_rows(progress.sums, scores, value_tile(stage_idx).from(warp_key_idx));
     });
     unrolled<Sums::kRowCount>([&](int r) { progress.rows[r].template gather_lanes<4>(); });
     return progress;
@@ -214,8 +214,8 @@ class ForwardBlock {
     if (key_warp_idx_ != 0) slots[threadIdx.x - 32].progress = progress;
     __syncthreads();
 #pragma unroll 1
-    for (int warp_idx = 1; warp_idx < Tiling::kKeyWarpCount && key_warp_idx_ == 0; ++warp_idx) {
-      Progress& other = slots[(warp_idx - 1) * 32 + threadIdx.x].progress;
+    for (int i = 0; i < Tiling::kKeyWarpCount - 1 && key_warp_idx_ == 0; ++i) {
+      Progress& other = slots[32 * i + threadIdx.x].progress;
       unrolled<Sums::kRowCount>([&](int r) {
         const Real own_factor = progress.rows[r].raise(other.rows[r].max);
         const Real other_factor = progress.rows[r].absorb(other.rows[r]);
@@ -259,13 +259,13 @@ class ForwardBlock {
   const TileRows<Tiling::kHeadCount> queries_{
       sequence_.batch_idx, static_cast<int>(group_idx_ % kGroupCount * Tiling::kHeadCount),
       static_cast<int>((kTileCount - 1 - blockIdx.x / Tiling::kSplitCount % kTileCount) * kQueryCount)};
-  const int key_warp_idx_ = threadIdx.x / 32 % Tiling::kKeyWarpCount;
-  const int first_warp_row_idx_ = threadIdx.x / 32 / Tiling::kKeyWarpCount * 16 * Tiling::kBandCount;
-  const KeyTile q_tile_{reinterpret_cast<Stored*>(dynamic_shared_memory())};
+  const int key_warp_idx_ = warp_idx() % Tiling::kKeyWarpCount;
+  const int first_warp_row_idx_ = warp_idx() / Tiling::kKeyWarpCount * 16 * Tiling::kBandCount;
+  const KeyTile q_tile_{Products::shared_memory()};
 };
 
 template <class Tiling, class Problem>
-inline void attend(const Problem& problem, typename Problem::Math::Real* scratch_ptr) {
+inline void attend(const Problem& problem, typename Problem::Real* scratch_ptr) {
   ForwardBlock<Problem, Tiling>(problem, scratch_ptr).run();
 }
 

@@ -8,7 +8,7 @@ template <class Problem, class Tiling, bool kMakesDk, bool kMakesDv>
 class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
   using Base = BackwardBlock<Problem, Tiling>;
   using Base::first_warp_row_idx_, Base::kKeptCount, Base::kStreamedCount, Base::problem_, Base::sequence_;
-  using typename Base::Math, typename Base::Real, typename Base::Scores, typename Base::Sums;
+  using typename Base::Products, typename Base::Real, typename Base::Scores, typename Base::Sums;
 
   static constexpr int kTileCount = (Problem::kKvRowSize + kKeptCount - 1) / kKeptCount;
   static constexpr int kHeadSize = kMakesDk ? Problem::kKHeadSize : Problem::kVHeadSize;
@@ -24,8 +24,8 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
     Real largest_dv[Sums::kRowCount] = {};
 #pragma unroll 1
     for (int first_col_idx = 0; first_col_idx < kColSize; first_col_idx += Tiling::kChunkWidth) {
-      Sums dk;
-      Sums dv;
+      Sums dk = {};
+      Sums dv = {};
 #pragma unroll 1
       for (int i = 0; i < kGroupSize; ++i) sum_over_queries(first_.head_idx * kGroupSize + i, first_col_idx, dk, dv);
       if constexpr (kMakesDk) {
@@ -51,20 +51,21 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
       this->template fetch_queries<kStreamedCount>(this->streamed_qk(stage_idx), this->streamed_v(stage_idx),
                                                    first_query(tile_idx));
     };
-    stream_tiles<Tiling::kStageCount>(tiles, is_wanted, fetch, [&](int tile_idx, int stage_idx) {
+    stream_tiles<Products, Tiling::kStageCount>(tiles, is_wanted, fetch, [&](int tile_idx, int stage_idx) {
       const auto q_tile = this->streamed_qk(stage_idx);
       const auto do_tile = this->streamed_v(stage_idx);
       const TileRows<> rows = {first_.batch_idx, head_idx, first_query(tile_idx).idx};
-      Scores scores = dot_rows<Math, Scores>(this->kept_qk().from(first_warp_row_idx_), q_tile);
-      Scores dp = kMakesDk ? dot_rows<Math, Scores>(this->kept_v().from(first_warp_row_idx_), do_tile) : Scores();
+      Scores scores = Products::template dot_rows<Scores>(this->kept_qk().from(first_warp_row_idx_), q_tile);
+      Scores dp =
+          kMakesDk ? Products::template dot_rows<Scores>(this->kept_v().from(first_warp_row_idx_), do_tile) : Scores();
       differentiate(scores, dp, rows);
       if constexpr (kMakesDv) {
         this->template substitute<Problem::kVColSize>(do_tile, problem_.do_for_dv, rows, sequence_.q_length);
-        add_weighted_rows<Math>(dv, scores, do_tile.from(0, first_col_idx));
+        Products::add_weighted_rows(dv, scores, do_tile.from(0, first_col_idx));
       }
       if constexpr (kMakesDk) {
         this->template substitute<Problem::kQkColSize>(q_tile, problem_.q_for_dk, rows, sequence_.q_length);
-        add_weighted_rows<Math>(dk, dp, q_tile.from(0, first_col_idx));
+        Products::add_weighted_rows(dk, dp, q_tile.from(0, first_col_idx));
       }
     });
   }

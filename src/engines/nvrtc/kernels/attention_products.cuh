@@ -8,10 +8,13 @@
 #include "warp_instructions.cuh"
 
 inline int lane_idx() { return threadIdx.x % 32; }
+/// By way of a shuffle, from which the compiler learns that the lanes agree on it.
+inline int warp_idx() { return __shfl_sync(0xFFFFFFFF, threadIdx.x / 32, 0); }
 
 /// `kWidth` elements in each row.
-template <class Stored, int kWidthOfRow>
-struct Tile {
+template <class Element, int kWidthOfRow>
+struct PaddedTile {
+  using Stored = Element;
   static constexpr int kWidth = kWidthOfRow;
   static constexpr int kRowStride = kWidth + 16 / sizeof(Stored);
 
@@ -19,7 +22,7 @@ struct Tile {
 
   Stored* at(int row_idx, int col_idx) const { return ptr + row_idx * kRowStride + col_idx; }
   /// The part that begins at that element.
-  Tile from(int row_idx, int col_idx = 0) const { return {at(row_idx, col_idx)}; }
+  PaddedTile from(int row_idx, int col_idx = 0) const { return {at(row_idx, col_idx)}; }
 };
 
 /// A matrix of 16 `kBandCount` rows, spread over a warp's registers as the matrix instructions leave it. A lane has
@@ -31,7 +34,7 @@ struct Fragment {
   static constexpr int kRowCount = 2 * kBandCount;
   static constexpr int kColCount = kColSize / 4;
 
-  Real blocks[kBandCount][kColSize / 8][4] = {};
+  Real blocks[kBandCount][kColSize / 8][4];
 
   Real& operator()(int r, int c) { return blocks[r / 2][c / 2][r % 2 * 2 + c % 2]; }
   static int row_idx(int r) { return r * 8 + lane_idx() / 4; }
@@ -212,49 +215,60 @@ struct DoubleMath {
   }
 };
 
-/// The product of the first rows of `a` and the transpose of the first rows of `b`.
-template <class Math, class Result, class Tile>
-inline Result dot_rows(Tile a, Tile b) {
-  Result result;
-#pragma unroll 8
-  for (int term_idx = 0; term_idx < Tile::kWidth; term_idx += Math::kDepth) {
-    typename Math::A bands[Result::kBandCount];
-    unrolled<Result::kBandCount>([&](int band) { bands[band] = Math::load_a(a.from(16 * band, term_idx)); });
-    unrolled<Result::kColSize / Math::kWidth>([&](int step) {
-      const typename Math::B cols = Math::load_b_transposed(b.from(step * Math::kWidth, term_idx));
-      unrolled<Result::kBandCount>(
-          [&](int band) { Math::accumulate(&result.blocks[band][step * Math::kWidth / 8], bands[band], cols); });
-    });
-  }
-  return result;
-}
+template <class Math>
+struct WarpProducts {
+  template <int kWidth>
+  using Tile = PaddedTile<typename Math::Stored, kWidth>;
 
-/// `sums` += `weights` times the first rows and columns of `rows`.
-template <class Math, class Sums, class Weights, class Tile>
-inline void add_weighted_rows(Sums& sums, const Weights& weights, Tile rows) {
-  constexpr int kBandCount = Sums::kBandCount;
-  constexpr int kStepCount = Weights::kColSize / Math::kDepth;
-  constexpr int kBlockCount = Math::kWidth / 8;
-  typename Math::A factors[kStepCount][kBandCount];
-  unrolled<kStepCount * kBandCount>([&](int i) {
-    factors[i / kBandCount][i % kBandCount] =
-        Math::convert_a(&weights.blocks[i % kBandCount][i / kBandCount * Math::kDepth / 8]);
-  });
-  unrolled<Sums::kColSize / Math::kWidth>([&](int part) {
-    typename Math::Real short_sums[kBandCount][kBlockCount][4] = {};
-    unrolled<kStepCount>([&](int step) {
-      const typename Math::B cols = Math::load_b(rows.from(step * Math::kDepth, part * Math::kWidth));
-      unrolled<kBandCount>([&](int band) {
-        Math::accumulate(Math::kNeedsShortSums ? short_sums[band] : &sums.blocks[band][part * kBlockCount],
-                         factors[step][band], cols);
-      });
-    });
-    if constexpr (Math::kNeedsShortSums) {
-      unrolled<kBandCount * kBlockCount>([&](int i) {
-        const int band = i / kBlockCount;
-        const int block = i % kBlockCount;
-        unrolled<4>([&](int j) { sums.blocks[band][part * kBlockCount + block][j] += short_sums[band][block][j]; });
+  static auto* shared_memory() { return reinterpret_cast<typename Math::Stored*>(dynamic_shared_memory()); }
+
+  /// Each thread calls it between writing its part of some tiles and the barrier before their products.
+  static void publish_tiles() {}
+
+  /// The product of the first rows of `a` and the transpose of the first rows of `b`.
+  template <class Result, class Tile>
+  static Result dot_rows(Tile a, Tile b) {
+    Result result = {};
+#pragma unroll 8
+    for (int term_idx = 0; term_idx < Tile::kWidth; term_idx += Math::kDepth) {
+      typename Math::A bands[Result::kBandCount];
+      unrolled<Result::kBandCount>([&](int band) { bands[band] = Math::load_a(a.from(16 * band, term_idx)); });
+      unrolled<Result::kColSize / Math::kWidth>([&](int step) {
+        const typename Math::B cols = Math::load_b_transposed(b.from(step * Math::kWidth, term_idx));
+        unrolled<Result::kBandCount>(
+            [&](int band) { Math::accumulate(&result.blocks[band][step * Math::kWidth / 8], bands[band], cols); });
       });
     }
-  });
-}
+    return result;
+  }
+
+  /// `sums` += `weights` times the first rows and columns of `rows`.
+  template <class Sums, class Weights, class Tile>
+  static void add_weighted_rows(Sums& sums, const Weights& weights, Tile rows) {
+    constexpr int kBandCount = Sums::kBandCount;
+    constexpr int kStepCount = Weights::kColSize / Math::kDepth;
+    constexpr int kBlockCount = Math::kWidth / 8;
+    typename Math::A factors[kStepCount][kBandCount];
+    unrolled<kStepCount * kBandCount>([&](int i) {
+      factors[i / kBandCount][i % kBandCount] =
+          Math::convert_a(&weights.blocks[i % kBandCount][i / kBandCount * Math::kDepth / 8]);
+    });
+    unrolled<Sums::kColSize / Math::kWidth>([&](int part) {
+      typename Math::Real short_sums[kBandCount][kBlockCount][4] = {};
+      unrolled<kStepCount>([&](int step) {
+        const typename Math::B cols = Math::load_b(rows.from(step * Math::kDepth, part * Math::kWidth));
+        unrolled<kBandCount>([&](int band) {
+          Math::accumulate(Math::kNeedsShortSums ? short_sums[band] : &sums.blocks[band][part * kBlockCount],
+                           factors[step][band], cols);
+        });
+      });
+      if constexpr (Math::kNeedsShortSums) {
+        unrolled<kBandCount * kBlockCount>([&](int i) {
+          const int band = i / kBlockCount;
+          const int block = i % kBlockCount;
+          unrolled<4>([&](int j) { sums.blocks[band][part * kBlockCount + block][j] += short_sums[band][block][j]; });
+        });
+      }
+    });
+  }
+};

@@ -7,7 +7,7 @@ template <class Problem, class Tiling>
 class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
   using Base = BackwardBlock<Problem, Tiling>;
   using Base::first_warp_row_idx_, Base::kKeptCount, Base::kStreamedCount, Base::problem_, Base::sequence_;
-  using typename Base::Math, typename Base::Real, typename Base::Scores, typename Base::Sums;
+  using typename Base::Products, typename Base::Real, typename Base::Scores, typename Base::Sums;
 
   static constexpr int kTileCount = (Problem::kQRowSize + kKeptCount - 1) / kKeptCount;
   /// DS is written where it is masked too, so then no tile is skipped.
@@ -49,18 +49,19 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
       this->template fetch_keys<kStreamedCount>(this->streamed_qk(stage_idx), this->streamed_v(stage_idx),
                                                 first_.head_idx, tile_idx * kStreamedCount);
     };
-    Sums sums;
-    stream_tiles<Tiling::kStageCount>(
+    Sums sums = {};
+    stream_tiles<Products, Tiling::kStageCount>(
         tiles_of(keys, kStreamedCount), is_wanted, fetch, [&](int tile_idx, int stage_idx) {
           const int first_key_idx = tile_idx * kStreamedCount;
           const auto k_tile = this->streamed_qk(stage_idx);
-          Scores scores = dot_rows<Math, Scores>(this->kept_qk().from(first_warp_row_idx_), k_tile);
-          Scores dp = dot_rows<Math, Scores>(this->kept_v().from(first_warp_row_idx_), this->streamed_v(stage_idx));
+          Scores scores = Products::template dot_rows<Scores>(this->kept_qk().from(first_warp_row_idx_), k_tile);
+          Scores dp = Products::template dot_rows<Scores>(this->kept_v().from(first_warp_row_idx_),
+                                                          this->streamed_v(stage_idx));
           differentiate(scores, dp, first_key_idx);
           this->template substitute<Problem::kQkColSize>(
               k_tile, problem_.k_for_dq, this->key_rows(Problem::kKHeadSize, first_.head_idx, first_key_idx),
               sequence_.kv_length);
-          add_weighted_rows<Math>(sums, scores, k_tile.from(0, first_col_idx));
+          Products::add_weighted_rows(sums, scores, k_tile.from(0, first_col_idx));
         });
     return sums;
   }

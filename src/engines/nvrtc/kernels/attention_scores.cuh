@@ -28,7 +28,7 @@ inline unsigned cudnn_draw(long long seed, unsigned long long offset, long long 
 /// One entry of the batch.
 template <class Problem>
 struct Sequence {
-  using Real = typename Problem::Math::Real;
+  using Real = typename Problem::Real;
   static constexpr int kMaskTileSize = 128;
 
   const Problem& problem;
@@ -87,7 +87,7 @@ struct Sequence {
       return true;
     } else if constexpr (Problem::kDrawsAsCudnn) {
       return cudnn_draw(problem.seed(), problem.offset(), head_idx, Problem::kQRowSize, query.idx, key_idx) <=
-             static_cast<unsigned>((1 - Problem::kDropoutProbability) * 65535);
+             static_cast<unsigned>(static_cast<float>(1 - Problem::kDropoutProbability) * 65536);
     } else {
       const long long position = (head_idx * Problem::kQRowSize + query.idx) * Problem::kKvRowSize + key_idx;
       return opgraph::formulas::random_uniform(problem.seed(), problem.offset(), position) >=

@@ -30,7 +30,7 @@ struct Uniform {
 
 template <long long kBatchStride, long long kHeadStride, long long kRowStride>
 struct StridedRows {
-  static constexpr bool kIsRagged = false;
+  static constexpr bool kIsRagged = false, kIsPaged = false;
 
   long long operator()(Row row) const {
     return row.batch_idx * kBatchStride + row.head_idx * kHeadStride + row.idx * kRowStride;
@@ -39,7 +39,7 @@ struct StridedRows {
 
 template <class Offsets, long long kHeadStride, long long kRowStride>
 struct RaggedRows {
-  static constexpr bool kIsRagged = true;
+  static constexpr bool kIsRagged = true, kIsPaged = false;
 
   Offsets offsets;
 
@@ -50,7 +50,7 @@ struct RaggedRows {
 
 template <class Table, int kPageCount, int kPageSize, class Pages>
 struct PagedRows {
-  static constexpr bool kIsRagged = false;
+  static constexpr bool kIsRagged = false, kIsPaged = true;
 
   Table table;
 
@@ -67,7 +67,7 @@ template <class ElementType, long long kColStride, int kAlignedSize, class Rows>
 struct Tensor {
   using Element = ElementType;
   static constexpr int kVectorSize = kAlignedSize;
-  static constexpr bool kIsRagged = Rows::kIsRagged;
+  static constexpr bool kIsRagged = Rows::kIsRagged, kIsPaged = Rows::kIsPaged;
 
   Element* ptr;
   Rows rows;
@@ -104,32 +104,36 @@ struct TileRows {
   int batch_idx, first_head_idx, first;
 
   Row operator[](int tile_row_idx) const {
-    const unsigned position = first + tile_row_idx;
-    return {batch_idx, first_head_idx + static_cast<int>(position % kHeadCount),
-            static_cast<int>(position / kHeadCount)};
+    const int position = first + tile_row_idx;
+    return {batch_idx, first_head_idx + position % kHeadCount, position / kHeadCount};
   }
 };
 
 /// The whole block fills `kRowCount` rows of a tile from a port of `kColSize` columns, starting at `first_col_idx`.
 /// What lies past `length` or the last column becomes zero. The copies may still be under way when it returns.
-template <int kThreadCount, int kRowCount, int kColSize, class Stored, int kWidth, class Port, class Rows>
-inline void fetch_tile(Tile<Stored, kWidth> tile, const Port& port, Rows rows, int length, int first_col_idx = 0) {
+template <int kThreadCount, int kRowCount, int kColSize, class Tile, class Port, class Rows>
+inline void fetch_tile(Tile tile, const Port& port, Rows rows, int length, int first_col_idx = 0) {
+  using Stored = typename Tile::Stored;
   constexpr int kUnitSize = 16 / sizeof(Stored);
-  constexpr int kUnitsPerRow = kWidth / kUnitSize;
+  constexpr int kUnitsPerRow = Tile::kWidth / kUnitSize;
   constexpr int kUnitCount = kRowCount * kUnitsPerRow;
-  const auto visit_unit = [&](int step, auto fill) {
-    const unsigned unit_idx = step * kThreadCount + threadIdx.x;
-    if (kUnitCount % kThreadCount != 0 && unit_idx >= kUnitCount) return;
-    const int tile_col_idx = unit_idx % kUnitsPerRow * kUnitSize;
-    const Row row = rows[unit_idx / kUnitsPerRow];
-    const int col_idx = first_col_idx + tile_col_idx;
-    fill(tile.at(unit_idx / kUnitsPerRow, tile_col_idx), row, col_idx, row.idx < length && col_idx < kColSize);
-  };
   constexpr int kStepCount = (kUnitCount + kThreadCount - 1) / kThreadCount;
+  // Where a step is a whole number of blocks of 8 rows, a thread's addresses differ by constants.
+  constexpr int kRowsPerStep = kThreadCount % (8 * kUnitsPerRow) == 0 ? kThreadCount / kUnitsPerRow : 0;
+  const auto visit_unit = [&](int step, auto fill) {
+    if (kUnitCount % kThreadCount != 0 && step * kThreadCount + threadIdx.x >= kUnitCount) return;
+    const unsigned unit_idx = threadIdx.x + (kRowsPerStep == 0 ? step * kThreadCount : 0);
+    const int tile_row_idx = unit_idx / kUnitsPerRow;
+    const int tile_col_idx = unit_idx % kUnitsPerRow * kUnitSize;
+    const Row row = rows[tile_row_idx + step * kRowsPerStep];
+    const int col_idx = first_col_idx + tile_col_idx;
+    const bool exists = row.idx < length && (kColSize % Tile::kWidth == 0 || col_idx < kColSize);
+    fill(tile.from(step * kRowsPerStep).at(tile_row_idx, tile_col_idx), row, col_idx, exists);
+  };
 
   if constexpr (Port::kVectorSize >= kUnitSize) {
     const auto copy = [&](Stored* unit_ptr, Row row, int col_idx, bool exists) {
-      const auto* source_ptr = port.ptr + (exists ? port.rows(row) + col_idx : 0);
+      const auto* source_ptr = port.ptr + (exists || !Port::kIsPaged ? port.rows(row) + col_idx : 0);
       if constexpr (kIsSame<typename Port::Element, const Stored>) {
         copy_async(unit_ptr, source_ptr, exists);
       } else {
@@ -190,7 +194,7 @@ struct Range {
 /// The whole block calls `use(tile_idx, stage_idx)` for each wanted tile in order, after `fetch` with the same
 /// arguments has filled that stage of shared memory. The other stages are filled meanwhile. Copies that were started
 /// before have also arrived by the first use, and shared memory is free again when it returns.
-template <int kStageCount, class IsWanted, class Fetch, class Use>
+template <class Products, int kStageCount, class IsWanted, class Fetch, class Use>
 inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) {
   const auto wanted_from = [&](int tile_idx) {
     while (tile_idx < tiles.end && !is_wanted(tile_idx)) ++tile_idx;
@@ -214,6 +218,7 @@ inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) 
       fetch_next(0);
     }
     wait_for_copies<kStageCount == 1 ? 0 : kStageCount - 2>();
+    Products::publish_tiles();
     __syncthreads();
     if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
     use(used_idx, stage_idx);
