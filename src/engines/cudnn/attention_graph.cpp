@@ -1,11 +1,11 @@
 // The forward and backward graphs of attention, in the spelling that cuDNN recognises.
+#include <optional>
+
 #include "engines/cudnn/attention.h"
 #include "engines/cudnn/attention_scores.h"
 
 namespace opgraph::cudnn {
 namespace {
-
-using Product = AttentionScores::Product;
 
 constexpr auto kAdd = CUDNN_POINTWISE_ADD;
 constexpr auto kSub = CUDNN_POINTWISE_SUB;
@@ -16,7 +16,7 @@ void add_forward(OperationGraph& graph, const ir::Graph& piece) {
   const ir::Node& node = piece.nodes.front();
   AttentionScores parts(graph, piece);
   const Tensor q = parts.port("Q");
-  const Tensor s = parts.mask_band(parts.scores(q, parts.keys_or_values("K", true)));
+  const Tensor s = parts.mask_band(parts.scores(q, parts.port("K", true)));
 
   Tensor max = graph.reduce(CUDNN_REDUCE_TENSOR_MAX, s, parts.row_tensor());
   const std::optional sink = node.has_input("SINK") ? std::optional(parts.port("SINK")) : std::nullopt;
@@ -37,8 +37,8 @@ void add_forward(OperationGraph& graph, const ir::Graph& piece) {
     p = parts.apply(kMul, {p, parts.dropout_mask()});
     p = parts.apply(kMul, {p, parts.number(1 / (1 - dropout))}, parts.io_type());
   }
-  const Tensor v = parts.keys_or_values("V", false);
-  parts.multiply(p, v, Product::OVER_KEYS, parts.port("O"));
+  const Tensor v = parts.port("V");
+  parts.multiply(p, v, parts.port("O"));
 }
 
 /// DK or DV: the transposed `weights` times `rows`, summed over the query heads that share a head of the result.
@@ -48,12 +48,12 @@ void add_key_gradient(OperationGraph& graph, AttentionScores& parts, const Tenso
   const Tensor transposed = graph.reshape(
       weights, graph.intermediate(parts.io_type(), permuted(weights.dims, swap), permuted(weights.strides, swap)));
   if (result.dims[1] == rows.dims[1]) {
-    parts.multiply(transposed, rows, Product::OVER_QUERIES, result);
+    parts.multiply(transposed, rows, result);
     return;
   }
   const Tensor by_head =
       graph.intermediate(parts.io_type(), {result.dims[0], rows.dims[1], result.dims[2], result.dims[3]});
-  graph.reduce(CUDNN_REDUCE_TENSOR_ADD, parts.multiply(transposed, rows, Product::OVER_QUERIES, by_head), result);
+  graph.reduce(CUDNN_REDUCE_TENSOR_ADD, parts.multiply(transposed, rows, by_head), result);
 }
 
 void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic_sums) {
@@ -76,7 +76,7 @@ void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic
   const Tensor p = parts.apply(kExp, {parts.mask_band(parts.apply(kSub, {s, parts.port("STATS")}))});
   add_key_gradient(graph, parts, times(times(p, keep), keep_scale), d_o, parts.port("DV"));
 
-  const Tensor dp = parts.multiply(d_o, parts.port("V", true), Product::QUERIES_BY_KEYS, parts.score_tensor());
+  const Tensor dp = parts.multiply(d_o, parts.port("V", true), parts.score_tensor());
   const Tensor ds =
       parts.score_gradient(times(parts.apply(kMul, {parts.apply(kSub, {times(dp, keep), delta}), p}), keep_scale));
   add_key_gradient(graph, parts, ds, q, parts.port("DK"));
@@ -84,10 +84,10 @@ void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic
   const Dims swap = {0, 1, 3, 2};
   const Tensor k =
       graph.reshape(transposed_k, graph.intermediate(parts.io_type(), permuted(transposed_k.dims, swap),
-                                                     permuted(transposed_k.strides, swap), parts.ragged_offsets("K")));
+                                                     permuted(transposed_k.strides, swap)));
   const Tensor dq = parts.port("DQ");
   const Tensor sums =
-      parts.multiply(ds, k, Product::OVER_KEYS, has_atomic_sums ? graph.scratch(DataType::FLOAT, dq.dims) : dq);
+      parts.multiply(ds, k, has_atomic_sums ? graph.scratch(DataType::FLOAT, dq.dims) : dq);
   if (has_atomic_sums) graph.pointwise(CUDNN_POINTWISE_IDENTITY, DataType::FLOAT, {sums}, dq);
 }
 

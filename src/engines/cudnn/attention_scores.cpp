@@ -17,8 +17,8 @@ Dims plausible_strides(const ir::Value& value) {
   Dims strides = value.strides;
   if (dims[3] == 1) strides[3] = 1;
   if (dims[2] == 1) strides[2] = dims[3];
-  if (dims[1] == 1) strides[1] = value.is_ragged ? dims[3] : dims[2] * strides[2];
-  if (dims[0] == 1 || value.is_ragged) strides[0] = std::max(dims[1] * strides[1], dims[2] * strides[2]);
+  if (dims[1] == 1) strides[1] = dims[2] * strides[2];
+  if (dims[0] == 1) strides[0] = std::max(dims[1] * strides[1], dims[2] * strides[2]);
   return strides;
 }
 
@@ -40,41 +40,14 @@ AttentionScores::AttentionScores(OperationGraph& graph, const ir::Graph& piece)
       node_(piece.nodes.front()),
       sizes_(ops::attention_sizes(piece, node_)),
       scale_(graph.scalar(piece[node_.input("SCALE")], 4)) {
-  if (node_.has_input("SEQ_LEN_Q")) {
-    q_lengths_ = port("SEQ_LEN_Q");
-    kv_lengths_ = port("SEQ_LEN_KV");
-  }
   if (node_.subgraph) modifier_ = ops::placed_modifier(piece, node_);
 }
 
 Tensor AttentionScores::port(std::string_view name, bool is_transposed) {
   const ir::Value& value = piece_[find_port(node_, name)];
   const Dims strides = plausible_strides(value);
-  return is_transposed ? graph_.bound(value, transposed(value.dims), transposed(strides), ragged_offsets(name))
-                       : graph_.bound(value, value.dims, strides, ragged_offsets(name));
-}
-
-std::optional<Tensor> AttentionScores::ragged_offsets(std::string_view name) {
-  if (!piece_[find_port(node_, name)].is_ragged) return std::nullopt;
-  const std::string offsets = concat("OFFSETS_", name);
-  const ir::ValueId id = node_.input(offsets);
-  if (!offsets_.contains(id)) offsets_.emplace(id, port(offsets));
-  return offsets_.at(id);
-}
-
-Tensor AttentionScores::keys_or_values(std::string_view name, bool is_transposed) {
-  const std::string table = concat("PAGE_TABLE_", name);
-  if (!node_.has_input(table)) return port(name, is_transposed);
-  const Tensor pages = port(name);
-  const Dims dims = {sizes_.batch_size, pages.dims[1], sizes_.kv_row_size, pages.dims[3]};
-  Tensor loaded = is_transposed ? graph_.intermediate(io_type(), transposed(dims), transposed(row_major_strides(dims)))
-                                : graph_.intermediate(io_type(), dims);
-  graph_.add(Descriptor(CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR)
-                 .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC, pages.descriptor)
-                 .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_PAGE_TABLE_DESC, port(table).descriptor)
-                 .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_SEQUENCE_DESC, kv_lengths_.value().descriptor)
-                 .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_YDESC, loaded.descriptor));
-  return loaded;
+  return is_transposed ? graph_.bound(value, transposed(value.dims), transposed(strides))
+                       : graph_.bound(value, value.dims, strides);
 }
 
 Tensor AttentionScores::score_tensor(DataType type) {
@@ -94,18 +67,10 @@ Tensor AttentionScores::apply(cudnnPointwiseMode_t mode, const std::vector<Tenso
   return graph_.pointwise(mode, DataType::FLOAT, operands, graph_.intermediate(result_type, operands[0].dims));
 }
 
-Tensor AttentionScores::multiply(const Tensor& a, const Tensor& b, Product product, const Tensor& result) {
+Tensor AttentionScores::multiply(const Tensor& a, const Tensor& b, const Tensor& result) {
   Descriptor settings(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
   Descriptor operation(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR);
   settings.set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT).finalize("describe a matrix product");
-  if (q_lengths_ && kv_lengths_) {
-    const bool is_over_queries = product == Product::OVER_QUERIES;
-    operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC,
-                  (is_over_queries ? *kv_lengths_ : *q_lengths_).descriptor);
-    operation.set(product == Product::QUERIES_BY_KEYS ? CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC
-                                                      : CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC,
-                  (is_over_queries ? *q_lengths_ : *kv_lengths_).descriptor);
-  }
   graph_.add(operation.set(CUDNN_ATTR_OPERATION_MATMUL_DESC, settings)
                  .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a.descriptor)
                  .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b.descriptor)
@@ -114,7 +79,7 @@ Tensor AttentionScores::multiply(const Tensor& a, const Tensor& b, Product produ
 }
 
 Tensor AttentionScores::scores(const Tensor& q, const Tensor& transposed_k) {
-  Tensor s = apply(CUDNN_POINTWISE_MUL, {multiply(q, transposed_k, Product::QUERIES_BY_KEYS, score_tensor()), scale_});
+  Tensor s = apply(CUDNN_POINTWISE_MUL, {multiply(q, transposed_k, score_tensor()), scale_});
   s = modify(ops::kScoreIn, ops::kScoreOut, s);
   if (node_.has_input("BIAS")) s = apply(CUDNN_POINTWISE_ADD, {s, port("BIAS")});
   if (node_.has_input("SLOPES")) {
@@ -122,10 +87,7 @@ Tensor AttentionScores::scores(const Tensor& q, const Tensor& transposed_k) {
     const Tensor distance = integer_step(CUDNN_POINTWISE_SUB, index(s, 3, DataType::INT32), row);
     s = apply(CUDNN_POINTWISE_ADD, {s, apply(CUDNN_POINTWISE_MUL, {distance, port("SLOPES")})});
   }
-  if (!q_lengths_ || !kv_lengths_) return s;
-  const Tensor is_query = compare(CUDNN_POINTWISE_CMP_LT, index(s, 2, DataType::INT32), *q_lengths_);
-  const Tensor is_key = compare(CUDNN_POINTWISE_CMP_LT, index(s, 3, DataType::INT32), *kv_lengths_);
-  return keep_where(compare(CUDNN_POINTWISE_LOGICAL_AND, is_query, is_key), s);
+  return s;
 }
 
 Tensor AttentionScores::score_gradient(const Tensor& gradient) {
@@ -184,8 +146,8 @@ Tensor AttentionScores::mask_right(const Tensor& scores) {
   Tensor limit = index(scores, 2, DataType::FLOAT);
   const Tensor col = index(scores, 3, DataType::FLOAT);
   if (node_.get<bool>("is_bottom_right")) {
-    limit = integer_step(CUDNN_POINTWISE_ADD, limit, kv_lengths_ ? *kv_lengths_ : integer(sizes_.kv_row_size));
-    limit = integer_step(CUDNN_POINTWISE_SUB, limit, q_lengths_ ? *q_lengths_ : integer(sizes_.q_row_size));
+    limit = integer_step(CUDNN_POINTWISE_ADD, limit, integer(sizes_.kv_row_size));
+    limit = integer_step(CUDNN_POINTWISE_SUB, limit, integer(sizes_.q_row_size));
   }
   const auto bound = node_.get<int64_t>("right_bound");
   if (bound != 0) limit = integer_step(CUDNN_POINTWISE_ADD, limit, integer(bound));
@@ -194,16 +156,9 @@ Tensor AttentionScores::mask_right(const Tensor& scores) {
 
 Tensor AttentionScores::mask_left(const Tensor& scores) {
   const Tensor row = index(scores, 2, DataType::FLOAT);
-  Tensor limit = index(scores, 3, DataType::FLOAT);
-  const auto bound = node_.get<int64_t>("left_bound");
-  const bool is_bottom_right = node_.get<bool>("is_bottom_right");
-  if (is_bottom_right && q_lengths_ && kv_lengths_) {
-    limit = integer_step(CUDNN_POINTWISE_ADD, limit, integer(bound));
-    limit = integer_step(CUDNN_POINTWISE_ADD, integer_step(CUDNN_POINTWISE_SUB, limit, *kv_lengths_), *q_lengths_);
-  } else {
-    const int64_t shift = is_bottom_right ? sizes_.kv_row_size - sizes_.q_row_size : 0;
-    limit = apply(CUDNN_POINTWISE_ADD, {limit, number(static_cast<double>(bound - shift))});
-  }
+  const int64_t shift = node_.get<bool>("is_bottom_right") ? sizes_.kv_row_size - sizes_.q_row_size : 0;
+  const Tensor bound = number(static_cast<double>(node_.get<int64_t>("left_bound") - shift));
+  const Tensor limit = apply(CUDNN_POINTWISE_ADD, {index(scores, 3, DataType::FLOAT), bound});
   return keep_where(compare(CUDNN_POINTWISE_CMP_GT, limit, row), scores);
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string_view>
 
 #include "engines/cudnn/operation_graph.h"
@@ -13,9 +12,6 @@ namespace opgraph::cudnn {
 
 class AttentionScores {
  public:
-  /// The extents of a matrix product, for the lengths to cut short.
-  enum class Product { QUERIES_BY_KEYS, OVER_KEYS, OVER_QUERIES };
-
   AttentionScores(OperationGraph& graph, const ir::Graph& piece);
 
   const ops::AttentionSizes& sizes() const { return sizes_; }
@@ -23,9 +19,6 @@ class AttentionScores {
 
   /// The tensor on an input or output, with its last two axes swapped if `is_transposed`.
   Tensor port(std::string_view name, bool is_transposed = false);
-  std::optional<Tensor> ragged_offsets(std::string_view name);
-  /// K or V, loaded through its page table if it has one.
-  Tensor keys_or_values(std::string_view name, bool is_transposed);
 
   /// New virtual tensors with an element for each score, and for each row of them.
   Tensor score_tensor(DataType type = DataType::FLOAT);
@@ -34,9 +27,9 @@ class AttentionScores {
 
   /// A FLOAT operation whose result is virtual and shaped like its first operand.
   Tensor apply(cudnnPointwiseMode_t mode, const std::vector<Tensor>& operands, DataType result_type = DataType::FLOAT);
-  Tensor multiply(const Tensor& a, const Tensor& b, Product product, const Tensor& result);
+  Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& result);
 
-  /// Q K' scaled, modified, biased and cut to the lengths.
+  /// Q K' scaled, modified and biased.
   Tensor scores(const Tensor& q, const Tensor& transposed_k);
   Tensor mask_band(Tensor scores);
   /// The derivative of `scores` up to its bias, applied to a gradient.
@@ -60,9 +53,6 @@ class AttentionScores {
   const ir::Node& node_;
   ops::AttentionSizes sizes_;
   Tensor scale_;
-  std::optional<Tensor> q_lengths_;  ///< both or neither
-  std::optional<Tensor> kv_lengths_;
-  std::map<ir::ValueId, Tensor> offsets_;
   ir::Graph modifier_;
   std::map<ir::ValueId, Tensor> modifier_tensors_;
 };

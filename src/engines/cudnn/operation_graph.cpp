@@ -38,7 +38,7 @@ Descriptor pointwise_settings(cudnnPointwiseMode_t mode, DataType compute_type) 
       .set(CUDNN_ATTR_POINTWISE_MATH_PREC, to_cudnn(compute_type));
 }
 
-Tensor OperationGraph::describe(const ir::Value& value, const std::optional<Tensor>& ragged_offsets) {
+Tensor OperationGraph::describe(const ir::Value& value) {
   const bool is_by_value = value.is_constant() || value.storage == ir::Storage::HOST;
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, ++last_uid_)
@@ -48,15 +48,12 @@ Tensor OperationGraph::describe(const ir::Value& value, const std::optional<Tens
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, is_by_value ? 16 : std::min<int64_t>(value.alignment, 16))
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, value.is_virtual())
       .set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, is_by_value);
-  if (ragged_offsets) tensor.set(CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, ragged_offsets->descriptor);
   return {tensor.finalize("describe a tensor"), value.dims, value.strides};
 }
 
-Tensor OperationGraph::bound(const ir::Value& value, const Dims& dims, const Dims& strides,
-                             const std::optional<Tensor>& ragged_offsets) {
+Tensor OperationGraph::bound(const ir::Value& value, const Dims& dims, const Dims& strides) {
   Tensor tensor = describe(
-      {.type = value.type, .dims = dims, .strides = strides, .storage = value.storage, .alignment = value.alignment},
-      ragged_offsets);
+      {.type = value.type, .dims = dims, .strides = strides, .storage = value.storage, .alignment = value.alignment});
   if (value.is_constant()) {
     bindings_.push_back({last_uid_, Binding::Source::CONSTANT, value.constant.converted_to(value.type).bits});
   } else {
@@ -82,10 +79,8 @@ Tensor OperationGraph::scratch(DataType type, const Dims& dims) {
   return tensor;
 }
 
-Tensor OperationGraph::intermediate(DataType type, const Dims& dims, const Dims& strides,
-                                    const std::optional<Tensor>& ragged_offsets) {
-  return describe({.type = type, .dims = dims, .strides = strides.empty() ? row_major_strides(dims) : strides},
-                  ragged_offsets);
+Tensor OperationGraph::intermediate(DataType type, const Dims& dims, const Dims& strides) {
+  return describe({.type = type, .dims = dims, .strides = strides.empty() ? row_major_strides(dims) : strides});
 }
 
 void OperationGraph::add(Descriptor& operation) { operations_.push_back(operation.finalize("describe an operation")); }

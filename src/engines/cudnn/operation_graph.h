@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "engines/cudnn/descriptor.h"
@@ -31,16 +30,14 @@ cudnnDataType_t to_cudnn(DataType type);
 class OperationGraph {
  public:
   /// An argument or constant of the piece, with other dims and strides. A constant must have one element.
-  Tensor bound(const ir::Value& value, const Dims& dims, const Dims& strides,
-               const std::optional<Tensor>& ragged_offsets = {});
+  Tensor bound(const ir::Value& value, const Dims& dims, const Dims& strides);
   /// A value of one element. A constant is converted to `constant_type`.
   Tensor scalar(const ir::Value& value, size_t rank, DataType constant_type = DataType::FLOAT);
   Tensor constant(Scalar value, size_t rank);
   /// A row-major tensor in the kernel's scratch.
   Tensor scratch(DataType type, const Dims& dims);
   /// A virtual tensor, row-major unless it has strides.
-  Tensor intermediate(DataType type, const Dims& dims, const Dims& strides = {},
-                      const std::optional<Tensor>& ragged_offsets = {});
+  Tensor intermediate(DataType type, const Dims& dims, const Dims& strides = {});
 
   void add(Descriptor& operation);
 
@@ -59,7 +56,7 @@ class OperationGraph {
   int64_t scratch_byte_size() const { return scratch_byte_size_; }
 
  private:
-  Tensor describe(const ir::Value& value, const std::optional<Tensor>& ragged_offsets = {});
+  Tensor describe(const ir::Value& value);
 
   std::vector<Descriptor> operations_;
   std::vector<Binding> bindings_;

@@ -46,7 +46,7 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
 
   const bool is_backward = sometimes(2, "backward");
   always("type=",
-         dice.item(is_ordinary ? "HALF, BFLOAT16" : "HALF, BFLOAT16, FLOAT, FLOAT, DOUBLE, FP8_E4M3, FP8_E5M2"));
+         dice.item(is_ordinary ? "HALF, BFLOAT16" : "HALF, HALF, BFLOAT16, FLOAT, FLOAT, DOUBLE, FP8_E4M3, FP8_E5M2"));
   const int64_t d = head_size();
   const int64_t dv = dice.one_in(3) ? head_size() : d;
   const int64_t longest = d + dv > 256 ? 140 : 300;
@@ -61,10 +61,10 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
   sometimes(2, "layout=", dice.item(is_ordinary ? "bshd, gaps" : "bshd, gaps, transposed"));
   sometimes(2, dice.item("host_scale, device_scale"));
 
-  if (sometimes(2, "lq=", dice.lengths(b, sq))) {
+  if (!is_ordinary && sometimes(2, "lq=", dice.lengths(b, sq))) {
     always("lkv=", dice.lengths(b, skv), ", nan_padding");
     sometimes(3, "ragged, offset_type=", dice.item("INT32, INT64"));
-    if (!is_backward) sometimes(3, "page=", dice.among({1, 4, 16, 64, 256, is_ordinary ? 32 : 24}));
+    if (!is_backward) sometimes(3, "page=", dice.among({1, 4, 16, 64, 256, 24}));
   }
   sometimes(2, "right=", dice.one_in(3) ? dice.between(1, skv) : 0);
   sometimes(4, "left=", dice.between(1, skv));

@@ -92,8 +92,8 @@ std::string Trial::fault_of(ir::ValueId id, const std::string& memory) const {
     squares += *wanted * *wanted;
     ++count;
   }
-  // Results that cancel to nothing still carry the rounding errors of terms of about this size.
-  const double typical = std::max(std::sqrt(squares / count), 0.25);
+  // Results that cancel to nothing still carry the rounding errors of their terms.
+  const double typical = std::max(std::sqrt(squares / count), least_magnitude);
   std::string first;
   int64_t wrong_count = 0;
   for (int64_t off = 0; off < std::ssize(argument.expected); ++off) {

@@ -36,6 +36,7 @@ class Trial {
   bool should_allow_tf32 = false;
   /// Of an element's error, as a share of its magnitude plus the typical one of its tensor.
   double tolerance = 0;
+  double least_magnitude = 0.25;
 
   /// An argument, whose memory of `element_count` elements (by default its extent) starts out as NaN.
   ir::ValueId add(ir::Value value, std::optional<int64_t> element_count = {});
@@ -73,9 +74,8 @@ std::optional<Device> first_gpu();
 
 /// Without `has_values` only the piece and its integers are made, which is quick at any size.
 Trial attention_trial(const Options& options, bool has_values = true);
-Trial convolution_trial(const Options& options, bool has_values = true);
 
-/// Options for `attention_trial`. An ordinary case keeps to the types, head sizes and layouts that cuDNN takes.
+/// Options for `attention_trial`. An ordinary case keeps to the types, head sizes, layouts and ports that cuDNN takes.
 std::string random_attention(uint32_t seed, bool is_ordinary);
 
 }  // namespace opgraph::trials

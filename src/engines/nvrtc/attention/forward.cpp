@@ -52,6 +52,7 @@ Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
   tiling.block_count = sizes.batch_size * (sizes.q_head_size / tiling.head_count) *
                        ceil_div(sizes.q_row_size * tiling.head_count, shape.kept_count()) * shape.split_count;
   tiling.register_count = sum_register_count(problem, shape, tiling.v_width) + weight_register_count(problem, shape);
+  if (shape.uses_groups) tiling.register_count += shape.streamed_per_warp / 4;  // the weights of the tile before
 
   const int64_t stage_byte_size =
       shape.streamed_count() * (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));

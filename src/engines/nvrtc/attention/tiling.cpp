@@ -9,12 +9,13 @@ namespace opgraph::nvrtc::attention {
 namespace {
 
 constexpr int64_t kMaxFragmentRegisterCount = 200;
-constexpr int64_t kOtherRegisterCount = 55;
+constexpr int64_t kOtherRegisterCount = 48;
 constexpr int64_t kRegisterFileSize = 65536;
 
 // Fitted to measurements on an H100.
 constexpr double kStartTime = 1.2;      ///< until a block's first tile has arrived
-constexpr double kLoadLatency = 0.8;  ///< of a tile, where no other stage or block hides it
+constexpr double kTileLatency = 0.3;  ///< of a tile's barrier, products and softmax, where no other block hides it
+constexpr double kLoadLatency = 0.55;  ///< which the stages share
 constexpr double kCoreBandwidth = 1.7;  ///< the most that one multiprocessor loads, in equal shares of the device's
 constexpr double kSlowCopyFactor = 3;   ///< for rows that pass through registers
 
@@ -112,7 +113,7 @@ double kernel_time(const Problem& problem, const Tiling& tiling, double streamed
                               (product_rate(problem, shape) * busy_share);
   const double tile_time = shape.stage_count == 1 ? load_time + product_time : std::max(load_time, product_time);
 
-  const double latency = kLoadLatency / static_cast<double>(std::max<int64_t>(shape.stage_count - 1, 1));
+  const double latency = kTileLatency + kLoadLatency / static_cast<double>(std::max<int64_t>(shape.stage_count - 1, 1));
   const auto wave_count = static_cast<double>(ceil_div(blocks_per_core, resident_count));
   return device.launch_time + kStartTime * wave_count +
          tile_count * std::max(static_cast<double>(blocks_per_core) * tile_time, wave_count * latency);

@@ -103,17 +103,18 @@ class BackwardBlock {
     }
   }
 
-  QueryTerms<Real> terms_of(Row query) const { return terms_ptr_[flat_query_idx<Problem>(sequence_.inside(query))]; }
+  QueryTerms<Real> terms_of(Row query) const {
+    return terms_ptr_[flat_query_idx<Problem>(Problem::kQRowSize % 128 == 0 ? query : sequence_.inside(query))];
+  }
 
-  /// From an element of Q K' and one of DO V'.
-  ScoreGradient<Real> gradient(Real product, Real dp, Row query, int key_idx, QueryTerms<Real> terms,
-                               bool is_visible) const {
+  /// From an element of Q K' and one of DO V', for a visible score.
+  ScoreGradient<Real> gradient(Real product, Real dp, Row query, int key_idx, QueryTerms<Real> terms) const {
     const Real probability = exponential(sequence_.score(product, query, key_idx) - terms.stats);
     const Real dropout = sequence_.dropout_factor(query, key_idx);
     const Real plain = probability * (dropout * dp * problem_.dp_scale() - terms.delta);
     const Real modified =
         problem_.modify_gradient(plain, product * sequence_.scale, sequence_.inside(query), sequence_.inside(key_idx));
-    return {is_visible ? probability * dropout : 0, is_visible ? plain : 0, is_visible ? modified : 0};
+    return {probability * dropout, plain, modified};
   }
 
   /// Writes a chunk of the kept rows' gradient. `largest` holds each row's largest magnitude in the chunks so far.

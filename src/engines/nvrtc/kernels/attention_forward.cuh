@@ -6,84 +6,7 @@
 // `kChunkWidth` columns each.
 #pragma once
 
-#include "attention_scores.cuh"
-
-/// The softmax of one query over some of the keys. A weight is the exponential of a score less `max`.
-template <class Real>
-struct Softmax {
-  Real max = -infinity<Real>();
-  Real sum = 0;
-  Real largest_weight = 0;  ///< after dropout
-
-  Real reference() const { return max == -infinity<Real>() ? 0 : max; }
-
-  /// Takes account of a score. Returns the factor by which the weights so far have shrunk.
-  Real raise(Real score) {
-    const Real before = max;
-    max = fmax(max, score);
-    const Real factor = exponential(before - reference());
-    sum *= factor;
-    largest_weight *= factor;
-    return factor;
-  }
-
-  /// Takes in other keys, once raised to their `max`. Returns the factor by which their weights shrink.
-  Real absorb(const Softmax& other) {
-    const Real factor = exponential(other.max - reference());
-    sum += other.sum * factor;
-    largest_weight = opgraph::formulas::maximum(largest_weight, other.largest_weight * factor);
-    return factor;
-  }
-
-  /// Adds up the shares of `kCount` neighbouring lanes that agree on `max`.
-  template <int kCount>
-  void gather_lanes() {
-    sum = reduce_lanes<Sum<Real>, kCount>(sum);
-    largest_weight = reduce_lanes<Maximum<Real>, kCount>(largest_weight);
-  }
-};
-
-/// Ends a query's softmax, and writes its statistics if `should_write`. Returns what turns weights into probabilities.
-template <class Problem, class Real>
-inline Real finish_softmax(const Sequence<Problem>& sequence, Row query, Softmax<Real> softmax, bool should_write) {
-  const Problem& problem = sequence.problem;
-  const bool exists = query.idx < sequence.q_length;
-  Real factor = 1;
-  if constexpr (kHas<decltype(problem.sink)>) {
-    const Real sink = exists ? problem.sink({0, query.head_idx, 0}) : -infinity<Real>();
-    factor = softmax.raise(sink);
-    softmax.absorb({sink, 1, 0});
-  }
-  const Real for_no_keys = Problem::kKeepsNanRows && exists ? not_a_number<Real>() : 0;
-  const Real inverse = softmax.sum == 0 ? for_no_keys : 1 / softmax.sum;
-  if (should_write) {
-    const auto write = [&](const auto& port, Real value) {
-      write_row_value(port, query, sequence.q_length, Problem::kQRowSize, value);
-    };
-    write(problem.stats, softmax.max + log(softmax.sum));
-    write(problem.max, softmax.max);
-    write(problem.sum_exp, softmax.sum);
-    write(problem.row_amax_p, softmax.largest_weight * inverse);
-  }
-  return factor * inverse;
-}
-
-/// What the blocks that divide the keys leave in scratch: for each query and split, a softmax and the weighted values.
-template <class Problem, class Tiling>
-struct Splits {
-  using Real = typename Problem::Real;
-  static constexpr int kWidth = Tiling::kChunkWidth * Tiling::kChunkCount;
-  static constexpr int kStride = kWidth + 4;
-
-  Real* ptr;
-
-  Real* values(Row query, int split_idx) const {
-    return ptr + (flat_query_idx<Problem>(query) * Tiling::kSplitCount + split_idx) * kStride;
-  }
-  Softmax<Real>& softmax(Row query, int split_idx) const {
-    return *reinterpret_cast<Softmax<Real>*>(values(query, split_idx) + kWidth);
-  }
-};
+#include "attention_softmax.cuh"
 
 template <class Problem, class Tiling>
 class ForwardBlock {
@@ -101,10 +24,19 @@ class ForwardBlock {
   static constexpr int kTileCount = (Problem::kQRowSize * Tiling::kHeadCount + kQueryCount - 1) / kQueryCount;
   static constexpr int kGroupCount = Problem::kQHeadSize / Tiling::kHeadCount;
 
+  struct RowFactors {
+    Real rows[Sums::kRowCount];
+  };
+
   /// A warp's results so far.
   struct Progress {
     Softmax<Real> rows[Sums::kRowCount];
     Sums sums = {};
+
+    void shrink(const RowFactors& factors) {
+      unrolled<Sums::kRowCount>(
+          [&](int r) { unrolled<Sums::kColCount>([&](int c) { sums(r, c) *= factors.rows[r]; }); });
+    }
   };
 
  public:
@@ -112,11 +44,19 @@ class ForwardBlock {
 
   void run() {
     fetch_tile<kThreadCount, kQueryCount, Problem::kQkColSize>(q_tile_, problem_.q, queries_, sequence_.q_length);
+    prefetch_pages(problem_.k);
+    prefetch_pages(problem_.v);
     Real largest[Sums::kRowCount] = {};
 #pragma unroll 1
     for (int chunk_idx = 0; chunk_idx < Tiling::kChunkCount; ++chunk_idx) {
       const int first_col_idx = chunk_idx * Tiling::kChunkWidth;
-      Progress progress = attend(first_col_idx);
+      Progress progress;
+      if constexpr (Products::kIsAsynchronous) {
+        attend_with_overlap(progress, first_col_idx);
+      } else {
+        attend(progress, first_col_idx);
+      }
+      unrolled<Sums::kRowCount>([&](int r) { progress.rows[r].template gather_lanes<4>(); });
       if constexpr (Tiling::kKeyWarpCount > 1) merge_warps(progress);
       if (key_warp_idx_ != 0) continue;
       unrolled<Sums::kRowCount>([&](int r) {
@@ -141,63 +81,123 @@ class ForwardBlock {
     return {all.begin + split_idx_ * share, min(all.begin + (split_idx_ + 1) * share, all.end)};
   }
 
-  Progress attend(int first_col_idx) const {
-    const auto is_wanted = [&](int tile_idx) { return sequence_.is_block_visible(queries_[0], tile_idx * kKeyCount); };
+  template <class Port>
+  void prefetch_pages(const Port& port) const {
+    if constexpr (Port::kIsPaged) {
+      const Range tiles = key_tiles();
+      port.rows.prefetch(sequence_.batch_idx, tiles.begin * kKeyCount, min(tiles.end * kKeyCount, sequence_.kv_length));
+    }
+  }
+
+  bool is_wanted(int tile_idx) const { return sequence_.is_block_visible(queries_[0], tile_idx * kKeyCount); }
+
+  TileRows<> key_rows(int head_size, int tile_idx) const {
+    return {sequence_.batch_idx, queries_.first_head_idx / (Problem::kQHeadSize / head_size), tile_idx * kKeyCount};
+  }
+
+  void fetch_keys(int tile_idx, int stage_idx) const {
+    fetch_tile<kThreadCount, kKeyCount, Problem::kQkColSize>(
+        key_tile(stage_idx), problem_.k, key_rows(Problem::kKHeadSize, tile_idx), sequence_.kv_length);
+  }
+
+  void fetch_values(int tile_idx, int stage_idx, int first_col_idx) const {
+    fetch_tile<kThreadCount, kKeyCount, Problem::kVColSize>(
+        value_tile(stage_idx), problem_.v, key_rows(Problem::kVHeadSize, tile_idx), sequence_.kv_length, first_col_idx);
+  }
+
+  void attend(Progress& progress, int first_col_idx) const {
     const auto fetch = [&](int tile_idx, int stage_idx) {
-      const auto rows = [&](int head_size) {
-        return TileRows<>{sequence_.batch_idx, queries_.first_head_idx / (Problem::kQHeadSize / head_size),
-                          tile_idx * kKeyCount};
-      };
-      fetch_tile<kThreadCount, kKeyCount, Problem::kQkColSize>(key_tile(stage_idx), problem_.k,
-                                                               rows(Problem::kKHeadSize), sequence_.kv_length);
-      fetch_tile<kThreadCount, kKeyCount, Problem::kVColSize>(
-          value_tile(stage_idx), problem_.v, rows(Problem::kVHeadSize), sequence_.kv_length, first_col_idx);
+      fetch_keys(tile_idx, stage_idx);
+      fetch_values(tile_idx, stage_idx, first_col_idx);
     };
-    Progress progress;
-    stream_tiles<Products, Tiling::kStageCount>(key_tiles(), is_wanted, fetch, [&](int tile_idx, int stage_idx) {
+    const auto use = [&](int tile_idx, int stage_idx, auto refill) {
+      refill();
       const int warp_key_idx = key_warp_idx_ * Tiling::kStreamedPerWarp;
-      Scores scores = Products::template dot_rows<Scores>(q_tile_.from(first_warp_row_idx_),
-                                                          key_tile(stage_idx).from(warp_key_idx));
-      score_and_mask(scores, tile_idx * kKeyCount + warp_key_idx);
-      weigh(scores, tile_idx * kKeyCount + warp_key_idx, progress);
-      Products::add_weighted_rows(progress.sums, scores, value_tile(stage_idx).from(warp_key_idx));
-    });
-    unrolled<Sums::kRowCount>([&](int r) { progress.rows[r].template gather_lanes<4>(); });
-    return progress;
+      Scores scores;
+      Products::dot_rows(scores, q_tile_.from(first_warp_row_idx_), key_tile(stage_idx).from(warp_key_idx));
+      progress.shrink(weigh(scores, tile_idx * kKeyCount + warp_key_idx, progress));
+      Products::add_weighted_rows(progress.sums, Products::convert(scores), value_tile(stage_idx).from(warp_key_idx));
+    };
+    stream_tiles<Products, Tiling::kStageCount>(
+        key_tiles(), [&](int tile_idx) { return is_wanted(tile_idx); }, fetch, use);
   }
 
-  void score_and_mask(Scores& scores, int first_key_idx) const {
-    unrolled<Scores::kRowCount>([&](int r) {
-      unrolled<Scores::kColCount>(
-          [&](int c) { scores(r, c) = sequence_.score(scores(r, c), query(r), first_key_idx + Scores::col_idx(c)); });
-    });
-    const bool is_all_visible = sequence_.keys_seen_by(query(Scores::kRowCount - 1).idx).contains(first_key_idx) &&
-                                sequence_.keys_seen_by(query(0).idx).contains(first_key_idx + Scores::kColSize - 1);
-    if (is_all_visible) return;
-    unrolled<Scores::kRowCount>([&](int r) {
-      const Range keys = sequence_.keys_seen_by(query(r).idx);
-      unrolled<Scores::kColCount>([&](int c) {
-        if (!keys.contains(first_key_idx + Scores::col_idx(c))) scores(r, c) = -infinity<Real>();
+  /// The same, with each tile's softmax beside the product of the tile before with its values (Shah and others, 2024).
+  /// So a stage has the values of the stage before: the first has zeros, and the last has no keys.
+  void attend_with_overlap(Progress& progress, int first_col_idx) const {
+    const Range tiles = key_tiles();
+    int previous_idx = Problem::kKvRowSize / kKeyCount + 1;
+    const auto fetch = [&](int tile_idx, int stage_idx) {
+      if (tile_idx < tiles.end) fetch_keys(tile_idx, stage_idx);
+      fetch_values(previous_idx, stage_idx, first_col_idx);
+      previous_idx = tile_idx;
+    };
+    auto weights = Products::convert(Scores());
+    const auto use = [&](int tile_idx, int stage_idx, auto refill) {
+      if (tile_idx == tiles.end) {
+        Products::add_weighted_rows(progress.sums, weights, value_tile(stage_idx));
+        return Products::wait(progress.sums);
+      }
+      Scores scores;
+      Products::dot_rows(scores, q_tile_.from(first_warp_row_idx_), key_tile(stage_idx));
+      refill();
+      Products::add_weighted_rows(progress.sums, weights, value_tile(stage_idx));
+      Products::template wait<1>(scores);
+      const RowFactors factors = weigh(scores, tile_idx * kKeyCount, progress);
+      Products::pin_fragment(scores);
+      // Besides saving work, the branch keeps the assembler from moving the wait ahead of the softmax.
+      if (__any_sync(0xFFFFFFFF, factors.rows[0] != 1 || factors.rows[1] != 1)) {
+        Products::wait(progress.sums);
+        progress.shrink(factors);
+      }
+      Products::wait(scores, progress.sums);
+      weights = Products::convert(scores);
+    };
+    stream_tiles<Products, Tiling::kStageCount>(
+        {tiles.begin, tiles.end + 1}, [&](int tile_idx) { return tile_idx == tiles.end || is_wanted(tile_idx); }, fetch,
+        use);
+  }
+
+  /// Turns Q K' into weights. Returns the factors by which the weights so far have shrunk.
+  RowFactors weigh(Scores& scores, int first_key_idx, Progress& progress) const {
+    // A positive scale keeps the order of the scores, and so can wait for the multiplication that each needs anyway.
+    const bool is_scale_pending = Problem::kMayFuseScale && sequence_.scale > 0;
+    const Real pending_scale = is_scale_pending ? sequence_.scale : 1;
+    if (!is_scale_pending) {
+      unrolled<Scores::kRowCount>([&](int r) {
+        unrolled<Scores::kColCount>(
+            [&](int c) { scores(r, c) = sequence_.score(scores(r, c), query(r), first_key_idx + Scores::col_idx(c)); });
       });
-    });
-  }
+    }
+    mask(scores, first_key_idx);
 
-  /// Turns scores into weights.
-  void weigh(Scores& scores, int first_key_idx, Progress& progress) const {
+    RowFactors factors;
     unrolled<Scores::kRowCount>([&](int r) {
       Softmax<Real>& softmax = progress.rows[r];
       Real highest = scores(r, 0);
       unrolled<Scores::kColCount>([&](int c) { highest = fmax(highest, scores(r, c)); });
-      const Real factor = softmax.raise(reduce_lanes<Maximum<Real>, 4>(highest));
-      unrolled<Sums::kColCount>([&](int c) { progress.sums(r, c) *= factor; });
+      factors.rows[r] = softmax.raise(reduce_lanes<Maximum<Real>, 4>(highest) * pending_scale);
       unrolled<Scores::kColCount>([&](int c) {
-        Real weight = exponential(scores(r, c) - softmax.reference());
+        const Real weight = Problem::kMayFuseScale
+                                ? fast_exp2(fmaf(scores(r, c), pending_scale * kLog2E, softmax.reference() * -kLog2E))
+                                : exponential(scores(r, c) - softmax.reference());
         softmax.sum += weight;
         // The caller's mask may hold anything where a key is not visible.
-        const Real dropped = weight * sequence_.dropout_factor(query(r), first_key_idx + Scores::col_idx(c));
-        weight = kHas<decltype(problem_.dropout_mask)> && weight == 0 ? 0 : dropped;
-        softmax.largest_weight = opgraph::formulas::maximum(softmax.largest_weight, weight);
-        scores(r, c) = weight;
+        const bool is_hidden = kHas<decltype(problem_.dropout_mask)> && weight == 0;
+        scores(r, c) = is_hidden ? 0 : weight * sequence_.dropout_factor(query(r), first_key_idx + Scores::col_idx(c));
+        softmax.largest_weight = opgraph::formulas::maximum(softmax.largest_weight, scores(r, c));
+      });
+    });
+    return factors;
+  }
+
+  void mask(Scores& scores, int first_key_idx) const {
+    const Range queries = {query(0).idx, query(Scores::kRowCount - 1).idx + 1};
+    if (sequence_.sees_all(queries, {first_key_idx, first_key_idx + Scores::kColSize})) return;
+    unrolled<Scores::kRowCount>([&](int r) {
+      const Range keys = sequence_.keys_seen_by(query(r).idx);
+      unrolled<Scores::kColCount>([&](int c) {
+        if (!keys.contains(first_key_idx + Scores::col_idx(c))) scores(r, c) = -infinity<Real>();
       });
     });
   }
@@ -267,39 +267,4 @@ class ForwardBlock {
 template <class Tiling, class Problem>
 inline void attend(const Problem& problem, typename Problem::Real* scratch_ptr) {
   ForwardBlock<Problem, Tiling>(problem, scratch_ptr).run();
-}
-
-/// Finishes what `attend` left in splits, with a warp for each query.
-template <class Tiling, class Problem, class Real>
-inline void merge_splits(const Problem& problem, Real* scratch_ptr) {
-  const Splits<Problem, Tiling> splits{scratch_ptr};
-  for_query_of_warp<Problem>([&](Row query) {
-    const Sequence<Problem> sequence{problem, query.batch_idx};
-    Softmax<Real> softmax;
-    for (int i = lane_idx(); i < Tiling::kSplitCount; i += 32) softmax.raise(splits.softmax(query, i).max);
-    softmax.raise(reduce_lanes<Maximum<Real>>(softmax.max));
-    for (int i = lane_idx(); i < Tiling::kSplitCount; i += 32) softmax.absorb(splits.softmax(query, i));
-    softmax.template gather_lanes<32>();
-    const Real factor = finish_softmax(sequence, query, softmax, lane_idx() == 0);
-
-    const bool should_write = has_row(problem.o, query.idx, sequence.q_length, Problem::kQRowSize);
-    Real largest = 0;
-    for (int col_idx = 4 * lane_idx(); col_idx < Problem::kVColSize; col_idx += 4 * 32) {
-      Real sums[4] = {};
-#pragma unroll 16
-      for (int split_idx = 0; split_idx < Tiling::kSplitCount; ++split_idx) {
-        const Real share = exponential(splits.softmax(query, split_idx).max - softmax.reference());
-        const Vector<Real, 4> values = load_vector<4>(splits.values(query, split_idx), col_idx);
-        unrolled<4>([&](int i) { sums[i] += share * values[i]; });
-      }
-      unrolled<4>([&](int i) {
-        const Real value = factor == 0 ? 0 : sums[i] * factor;
-        largest = opgraph::formulas::maximum(largest, opgraph::formulas::abs(value));
-        if (should_write && col_idx + i < Problem::kVColSize)
-          problem.o.write(query, col_idx + i, value * problem.o_scale());
-      });
-    }
-    largest = reduce_lanes<Maximum<Real>>(largest);
-    if (lane_idx() == 0) write_row_value(problem.row_amax_o, query, sequence.q_length, Problem::kQRowSize, largest);
-  });
 }

@@ -61,6 +61,8 @@ inline void start_group_sum(float (*c)[4], const unsigned (&a)[4], unsigned long
 /// Fragments have one band, and like the tiles a multiple of 64 columns.
 template <class Element>
 struct GroupProducts {
+  static constexpr bool kIsAsynchronous = true;
+
   template <int kWidth>
   using Tile = SwizzledTile<Element, kWidth>;
 
@@ -71,52 +73,48 @@ struct GroupProducts {
 
   static void publish_tiles() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+  template <int kPendingCount = 0, class... Results>
+  static void wait(Results&... results) {
+    wait_for_products<kPendingCount>();
+    (pin_fragment(results), ...);
+  }
+
+  template <class Weights>
+  static auto convert(const Weights& weights) {
+    auto factors = Factors<NarrowMath<Element>, Weights>::of(weights);
+    unrolled<4 * factors.kStepCount>([&](int i) { asm volatile("" : "+r"(factors.steps[i / 4][0].words[i % 4])); });
+    return factors;
+  }
+
   template <class Result, class Tile>
-  static Result dot_rows(Tile a, Tile b) {
+  static void dot_rows(Result& result, Tile a, Tile b) {
     const Tile group_rows = a.from(-16 * (warp_idx() % 4));
-    Result result;
-    run(result, false, [&] {
-      unrolled<Result::kColSize / 64>([&](int part) {
-        start_group_dot<Element, false>(&result.blocks[0][8 * part], group_rows.describe(0, 0),
-                                        b.describe(64 * part, 0));
-        unrolled<Tile::kWidth / 16 - 1>([&](int step) {
-          start_group_dot<Element, true>(&result.blocks[0][8 * part], group_rows.describe(0, 16 * (step + 1)),
-                                         b.describe(64 * part, 16 * (step + 1)));
-        });
-      });
-    });
-    return result;
-  }
-
-  template <class Sums, class Weights, class Tile>
-  static void add_weighted_rows(Sums& sums, const Weights& weights, Tile rows) {
-    constexpr int kStepCount = Weights::kColSize / 16;
-    typename NarrowMath<Element>::A factors[kStepCount];
-    unrolled<kStepCount>([&](int step) {
-      factors[step] = NarrowMath<Element>::convert_a(&weights.blocks[0][2 * step]);
-      for (unsigned& word : factors[step].words) asm volatile("" : "+r"(word));
-    });
-    run(sums, true, [&] {
-      unrolled<kStepCount>([&](int step) {
-        unrolled<Sums::kColSize / 64>([&](int part) {
-          start_group_sum<Element>(&sums.blocks[0][8 * part], factors[step].words, rows.describe(16 * step, 64 * part));
-        });
-      });
-    });
-  }
-
- private:
-  /// Calls `start` and waits for the products that it starts, keeping all other uses of `result` outside.
-  template <class Result, class Start>
-  static void run(Result& result, bool is_read, Start start) {
-    const auto pin_result = [&] {
-      unrolled<Result::kColSize / 2>([&](int i) { pin(result.blocks[0][i / 4][i % 4]); });
-    };
-    if (is_read) pin_result();
     begin_products();
-    start();
+    unrolled<Result::kColSize / 64>([&](int part) {
+      start_group_dot<Element, false>(&result.blocks[0][8 * part], group_rows.describe(0, 0), b.describe(64 * part, 0));
+      unrolled<Tile::kWidth / 16 - 1>([&](int step) {
+        start_group_dot<Element, true>(&result.blocks[0][8 * part], group_rows.describe(0, 16 * (step + 1)),
+                                       b.describe(64 * part, 16 * (step + 1)));
+      });
+    });
     commit_products();
-    wait_for_products<0>();
-    pin_result();
+  }
+
+  template <class Sums, class Factors, class Tile>
+  static void add_weighted_rows(Sums& sums, const Factors& factors, Tile rows) {
+    begin_products();
+    unrolled<Factors::kStepCount>([&](int step) {
+      unrolled<Sums::kColSize / 64>([&](int part) {
+        start_group_sum<Element>(&sums.blocks[0][8 * part], factors.steps[step][0].words,
+                                 rows.describe(16 * step, 64 * part));
+      });
+    });
+    commit_products();
+  }
+
+  /// Keeps the compiler from moving the work on a fragment past this point, in either direction.
+  template <class Fragment>
+  static void pin_fragment(Fragment& fragment) {
+    unrolled<Fragment::kColSize / 2>([&](int i) { pin(fragment.blocks[0][i / 4][i % 4]); });
   }
 };

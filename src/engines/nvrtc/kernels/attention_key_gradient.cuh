@@ -42,6 +42,8 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
   }
 
  private:
+  int key_idx(int r) const { return first_.idx + first_warp_row_idx_ + Scores::row_idx(r); }
+
   void sum_over_queries(int head_idx, int first_col_idx, Sums& dk, Sums& dv) const {
     this->template fetch_keys<kKeptCount>(this->kept_qk(), this->kept_v(), head_idx, first_.idx);
     const Range tiles = tiles_of(sequence_.queries_that_see({first_.idx, first_.idx + kKeptCount}), kStreamedCount);
@@ -51,22 +53,31 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
       this->template fetch_queries<kStreamedCount>(this->streamed_qk(stage_idx), this->streamed_v(stage_idx),
                                                    first_query(tile_idx));
     };
-    stream_tiles<Products, Tiling::kStageCount>(tiles, is_wanted, fetch, [&](int tile_idx, int stage_idx) {
+    stream_tiles<Products, Tiling::kStageCount>(tiles, is_wanted, fetch, [&](int tile_idx, int stage_idx, auto refill) {
       const auto q_tile = this->streamed_qk(stage_idx);
       const auto do_tile = this->streamed_v(stage_idx);
       const TileRows<> rows = {first_.batch_idx, head_idx, first_query(tile_idx).idx};
-      Scores scores = Products::template dot_rows<Scores>(this->kept_qk().from(first_warp_row_idx_), q_tile);
-      Scores dp =
-          kMakesDk ? Products::template dot_rows<Scores>(this->kept_v().from(first_warp_row_idx_), do_tile) : Scores();
-      differentiate(scores, dp, rows);
-      if constexpr (kMakesDv) {
-        this->template substitute<Problem::kVColSize>(do_tile, problem_.do_for_dv, rows, sequence_.q_length);
-        Products::add_weighted_rows(dv, scores, do_tile.from(0, first_col_idx));
-      }
+      Scores scores;
+      Scores dp;
+      Products::dot_rows(scores, this->kept_qk().from(first_warp_row_idx_), q_tile);
       if constexpr (kMakesDk) {
-        this->template substitute<Problem::kQkColSize>(q_tile, problem_.q_for_dk, rows, sequence_.q_length);
-        Products::add_weighted_rows(dk, dp, q_tile.from(0, first_col_idx));
+        Products::dot_rows(dp, this->kept_v().from(first_warp_row_idx_), do_tile);
+        refill();
+Products::wait(scores, dp);
+      } else {
+        refill();
+Products::wait(scores);
+        dp = {};
       }
+      differentiate(scores, dp, rows);
+      this->template substitute<Problem::kVColSize>(do_tile, problem_.do_for_dv, rows, sequence_.q_length);
+      this->template substitute<Problem::kQkColSize>(q_tile, problem_.q_for_dk, rows, sequence_.q_length);
+      const auto weights = Products::convert(scores);
+      const auto gradients = Products::convert(dp);
+      if constexpr (kMakesDv) Products::add_weighted_rows(dv, weights, do_tile.from(0, first_col_idx));
+      if constexpr (kMakesDk) Products::add_weighted_rows(dk, gradients, q_tile.from(0, first_col_idx));
+      if constexpr (kMakesDv) Products::wait(dv);
+      if constexpr (kMakesDk) Products::wait(dk);
     });
   }
 
@@ -76,11 +87,17 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
       const Row query = queries[Scores::col_idx(c)];
       const QueryTerms<Real> terms = this->terms_of(query);
       unrolled<Scores::kRowCount>([&](int r) {
-        const int key_idx = first_.idx + first_warp_row_idx_ + Scores::row_idx(r);
-        const bool is_visible = sequence_.queries_that_see({key_idx, key_idx + 1}).contains(query.idx);
-        const auto gradient = this->gradient(scores(r, c), dp(r, c), query, key_idx, terms, is_visible);
+        const auto gradient = this->gradient(scores(r, c), dp(r, c), query, key_idx(r), terms);
         scores(r, c) = gradient.weight;
         dp(r, c) = gradient.modified;
+      });
+    });
+    const Range keys = {key_idx(0), key_idx(Scores::kRowCount - 1) + 1};
+    if (sequence_.sees_all({queries.first, queries.first + kStreamedCount}, keys)) return;
+    unrolled<Scores::kRowCount>([&](int r) {
+      const Range seers = sequence_.queries_that_see({key_idx(r), key_idx(r) + 1});
+      unrolled<Scores::kColCount>([&](int c) {
+        if (!seers.contains(queries[Scores::col_idx(c)].idx)) scores(r, c) = dp(r, c) = 0;
       });
     });
   }

@@ -215,8 +215,29 @@ struct DoubleMath {
   }
 };
 
+/// A fragment as the A operands of a product.
+template <class Math, class Weights>
+struct Factors {
+  static constexpr int kStepCount = Weights::kColSize / Math::kDepth;
+
+  typename Math::A steps[kStepCount][Weights::kBandCount];
+
+  static Factors of(const Weights& weights) {
+    Factors factors;
+    unrolled<kStepCount>([&](int step) {
+      unrolled<Weights::kBandCount>([&](int band) {
+        factors.steps[step][band] = Math::convert_a(&weights.blocks[band][step * Math::kDepth / 8]);
+      });
+    });
+    return factors;
+  }
+};
+
+/// Here a product is done when its function returns. In GroupProducts it has only started.
 template <class Math>
 struct WarpProducts {
+  static constexpr bool kIsAsynchronous = false;
+
   template <int kWidth>
   using Tile = PaddedTile<typename Math::Stored, kWidth>;
 
@@ -225,10 +246,19 @@ struct WarpProducts {
   /// Each thread calls it between writing its part of some tiles and the barrier before their products.
   static void publish_tiles() {}
 
+  /// Waits for all but the latest `kPendingCount` products, which must include those that make `results`.
+  template <int kPendingCount = 0, class... Results>
+  static void wait(Results&... /*results*/) {}
+
+  template <class Weights>
+  static Factors<Math, Weights> convert(const Weights& weights) {
+    return Factors<Math, Weights>::of(weights);
+  }
+
   /// The product of the first rows of `a` and the transpose of the first rows of `b`.
   template <class Result, class Tile>
-  static Result dot_rows(Tile a, Tile b) {
-    Result result = {};
+  static void dot_rows(Result& result, Tile a, Tile b) {
+    result = {};
 #pragma unroll 8
     for (int term_idx = 0; term_idx < Tile::kWidth; term_idx += Math::kDepth) {
       typename Math::A bands[Result::kBandCount];
@@ -239,27 +269,20 @@ struct WarpProducts {
             [&](int band) { Math::accumulate(&result.blocks[band][step * Math::kWidth / 8], bands[band], cols); });
       });
     }
-    return result;
   }
 
-  /// `sums` += `weights` times the first rows and columns of `rows`.
-  template <class Sums, class Weights, class Tile>
-  static void add_weighted_rows(Sums& sums, const Weights& weights, Tile rows) {
+  /// `sums` += `factors` times the first rows and columns of `rows`.
+  template <class Sums, class Factors, class Tile>
+  static void add_weighted_rows(Sums& sums, const Factors& factors, Tile rows) {
     constexpr int kBandCount = Sums::kBandCount;
-    constexpr int kStepCount = Weights::kColSize / Math::kDepth;
     constexpr int kBlockCount = Math::kWidth / 8;
-    typename Math::A factors[kStepCount][kBandCount];
-    unrolled<kStepCount * kBandCount>([&](int i) {
-      factors[i / kBandCount][i % kBandCount] =
-          Math::convert_a(&weights.blocks[i % kBandCount][i / kBandCount * Math::kDepth / 8]);
-    });
     unrolled<Sums::kColSize / Math::kWidth>([&](int part) {
       typename Math::Real short_sums[kBandCount][kBlockCount][4] = {};
-      unrolled<kStepCount>([&](int step) {
+      unrolled<Factors::kStepCount>([&](int step) {
         const typename Math::B cols = Math::load_b(rows.from(step * Math::kDepth, part * Math::kWidth));
         unrolled<kBandCount>([&](int band) {
           Math::accumulate(Math::kNeedsShortSums ? short_sums[band] : &sums.blocks[band][part * kBlockCount],
-                           factors[step][band], cols);
+                           factors.steps[step][band], cols);
         });
       });
       if constexpr (Math::kNeedsShortSums) {

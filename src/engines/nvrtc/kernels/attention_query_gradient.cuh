@@ -50,41 +50,58 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
                                                 first_.head_idx, tile_idx * kStreamedCount);
     };
     Sums sums = {};
-    stream_tiles<Products, Tiling::kStageCount>(
-        tiles_of(keys, kStreamedCount), is_wanted, fetch, [&](int tile_idx, int stage_idx) {
+const auto use = [&](int tile_idx, int stage_idx, auto refill) {
           const int first_key_idx = tile_idx * kStreamedCount;
           const auto k_tile = this->streamed_qk(stage_idx);
-          Scores scores = Products::template dot_rows<Scores>(this->kept_qk().from(first_warp_row_idx_), k_tile);
-          Scores dp = Products::template dot_rows<Scores>(this->kept_v().from(first_warp_row_idx_),
-                                                          this->streamed_v(stage_idx));
+          Scores scores;
+          Scores dp;
+          Products::dot_rows(scores, this->kept_qk().from(first_warp_row_idx_), k_tile);
+          Products::dot_rows(dp, this->kept_v().from(first_warp_row_idx_), this->streamed_v(stage_idx));
+          refill();
+Products::wait(scores, dp);
           differentiate(scores, dp, first_key_idx);
           this->template substitute<Problem::kQkColSize>(
               k_tile, problem_.k_for_dq, this->key_rows(Problem::kKHeadSize, first_.head_idx, first_key_idx),
               sequence_.kv_length);
-          Products::add_weighted_rows(sums, scores, k_tile.from(0, first_col_idx));
-        });
+          Products::add_weighted_rows(sums, Products::convert(scores), k_tile.from(0, first_col_idx));
+          Products::wait(sums);
+};
+stream_tiles<Products, Tiling::kStageCount>(tiles_of(keys, kStreamedCount), is_wanted, fetch, use);
     return sums;
   }
 
-  /// Turns Q K' into G.
+  /// Turns Q K' into G, and DO V' into dS.
   void differentiate(Scores& scores, Scores& dp, int first_key_idx) {
-    const bool is_tile_visible = !kWritesScores || sequence_.is_block_visible(first_, first_key_idx);
     unrolled<Scores::kRowCount>([&](int r) {
-      const Range keys = is_tile_visible ? sequence_.keys_seen_by(query(r).idx) : Range{0, 0};
       unrolled<Scores::kColCount>([&](int c) {
         const int key_idx = first_key_idx + Scores::col_idx(c);
-        const auto gradient =
-            this->gradient(scores(r, c), dp(r, c), query(r), key_idx, terms_[r], keys.contains(key_idx));
+        const auto gradient = this->gradient(scores(r, c), dp(r, c), query(r), key_idx, terms_[r]);
         scores(r, c) = gradient.modified;
-        if constexpr (kWritesScores) {
-          if (query(r).idx < Problem::kQRowSize && key_idx < Problem::kKvRowSize) {
-            problem_.ds.write(query(r), key_idx, gradient.plain);
-          }
-        }
+        dp(r, c) = gradient.plain;
       });
+    });
+    mask(scores, dp, first_key_idx);
+    unrolled<Scores::kRowCount>([&](int r) {
+      if constexpr (kWritesScores) {
+        if (query(r).idx < Problem::kQRowSize) {
+          write_fragment_row<Problem::kKvRowSize>(problem_.ds, query(r), first_key_idx, dp, r, Real(1));
+        }
+      }
       if constexpr (kHas<decltype(problem_.row_amax_g)>) {
         largest_gradient_[r] = opgraph::formulas::maximum(largest_gradient_[r], row_amax(scores, r));
       }
+    });
+  }
+
+  void mask(Scores& scores, Scores& dp, int first_key_idx) const {
+    const bool is_tile_visible = !kWritesScores || sequence_.is_block_visible(first_, first_key_idx);
+    const Range queries = {query(0).idx, query(Scores::kRowCount - 1).idx + 1};
+    if (is_tile_visible && sequence_.sees_all(queries, {first_key_idx, first_key_idx + kStreamedCount})) return;
+    unrolled<Scores::kRowCount>([&](int r) {
+      const Range keys = is_tile_visible ? sequence_.keys_seen_by(query(r).idx) : Range{0, 0};
+      unrolled<Scores::kColCount>([&](int c) {
+        if (!keys.contains(first_key_idx + Scores::col_idx(c))) scores(r, c) = dp(r, c) = 0;
+      });
     });
   }
 

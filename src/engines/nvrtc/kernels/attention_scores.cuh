@@ -56,6 +56,11 @@ struct Sequence {
             min(end - 1 - diagonal + Problem::kLeftBound, q_length)};
   }
 
+  /// Whether all of some queries, of which there is at least one, see all of some keys, the block mask aside.
+  bool sees_all(Range queries, Range keys) const {
+    return keys_seen_by(queries.end - 1).contains(keys.begin) && keys_seen_by(queries.begin).contains(keys.end - 1);
+  }
+
   bool is_block_visible(Row query, int key_idx) const {
     if constexpr (kHas<decltype(problem.block_mask)>) {
       const int tile_idx = key_idx / kMaskTileSize;

@@ -20,6 +20,7 @@ constexpr bool kHas = !kIsSame<Port, Absent>;
 template <class T>
 struct Uniform {
   static constexpr int kVectorSize = 1;
+  static constexpr bool kIsInMemory = false, kIsPaged = false;
 
   T value;
 
@@ -54,6 +55,15 @@ struct PagedRows {
 
   Table table;
 
+  /// The whole block asks for the entries of some rows, so that the copies do not wait for them one by one.
+  void prefetch(int batch_idx, int begin, int end) const {
+    if constexpr (Table::kIsInMemory) {
+      for (int i = begin / kPageSize + threadIdx.x; i * kPageSize < end; i += blockDim.x) {
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(table.ptr + table.rows({batch_idx, 0, i})));
+      }
+    }
+  }
+
   long long operator()(Row row) const {
     const unsigned idx = row.idx;
     const int page_idx =
@@ -67,7 +77,7 @@ template <class ElementType, long long kColStride, int kAlignedSize, class Rows>
 struct Tensor {
   using Element = ElementType;
   static constexpr int kVectorSize = kAlignedSize;
-  static constexpr bool kIsRagged = Rows::kIsRagged, kIsPaged = Rows::kIsPaged;
+  static constexpr bool kIsInMemory = true, kIsRagged = Rows::kIsRagged, kIsPaged = Rows::kIsPaged;
 
   Element* ptr;
   Rows rows;
@@ -191,9 +201,9 @@ struct Range {
   bool contains(int idx) const { return idx >= begin && idx < end; }
 };
 
-/// The whole block calls `use(tile_idx, stage_idx)` for each wanted tile in order, after `fetch` with the same
-/// arguments has filled that stage of shared memory. The other stages are filled meanwhile. Copies that were started
-/// before have also arrived by the first use, and shared memory is free again when it returns.
+/// The whole block calls `use(tile_idx, stage_idx, refill)` for each wanted tile in order, after `fetch(tile_idx,
+/// stage_idx)` has filled that stage of shared memory. Each use but the last must call `refill()`, which starts to fill
+/// the stage before. Earlier copies have arrived by the first use, and shared memory is free again at the end.
 template <class Products, int kStageCount, class IsWanted, class Fetch, class Use>
 inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) {
   const auto wanted_from = [&](int tile_idx) {
@@ -220,8 +230,9 @@ inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) 
     wait_for_copies<kStageCount == 1 ? 0 : kStageCount - 2>();
     Products::publish_tiles();
     __syncthreads();
-    if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
-    use(used_idx, stage_idx);
+    use(used_idx, stage_idx, [&] {
+ if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
+});
     used_idx = wanted_from(used_idx + 1);
   }
   commit_copies();
