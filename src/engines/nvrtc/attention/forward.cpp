@@ -17,10 +17,10 @@ constexpr double kMergeTimePerSplit = 0.06;
 
 constexpr std::array<TileShape, 17> kForwardShapes = {{
     // Many queries.
-    {1, 8, 128, 2, 1, 1, true},
-    {1, 8, 64, 2, 1, 1, true},
-    {1, 4, 128, 2, 1, 1, true},
     {1, 4, 64, 2, 1, 1, true},
+    {1, 4, 128, 2, 1, 1, true},
+    {1, 8, 64, 2, 1, 1, true},
+    {1, 8, 128, 2, 1, 1, true},
     {2, 4, 64, 2},
     {2, 4, 32, 2},
     {1, 4, 64, 2},
@@ -54,8 +54,8 @@ Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
   tiling.register_count = sum_register_count(problem, shape, tiling.v_width) + weight_register_count(problem, shape);
   if (shape.uses_groups) tiling.register_count += shape.streamed_per_warp / 4;  // the weights of the tile before
 
-  const int64_t stage_byte_size =
-      shape.streamed_count() * (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
+  const int64_t stage_byte_size = shape.streamed_count() * (row_byte_size(problem, shape, tiling.qk_width) +
+                                                            row_byte_size(problem, shape, tiling.v_width));
   // See `merge_warps`: a thread has its sums, a softmax of three numbers for each of its rows, and one number more.
   const int64_t slot_byte_size = byte_size(problem.real_type(), shape.band_count * (tiling.v_width / 2 + 2 * 3) + 1);
   tiling.tile_byte_size =

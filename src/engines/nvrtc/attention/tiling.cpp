@@ -14,16 +14,21 @@ constexpr int64_t kRegisterFileSize = 65536;
 
 // Fitted to measurements on an H100.
 constexpr double kStartTime = 1.2;      ///< until a block's first tile has arrived
-constexpr double kTileLatency = 0.3;  ///< of a tile's barrier, products and softmax, where no other block hides it
-constexpr double kLoadLatency = 0.55;  ///< which the stages share
-constexpr double kCoreBandwidth = 1.7;  ///< the most that one multiprocessor loads, in equal shares of the device's
+constexpr double kTileLatency = 0.3;    ///< of a tile's barrier, products and softmax, where no other block hides it
+constexpr double kLoadLatency = 0.55;   ///< which the stages share
+constexpr double kCoreBandwidth = 2.4;  ///< the most that one multiprocessor loads, in equal shares of the device's
 constexpr double kSlowCopyFactor = 3;   ///< for rows that pass through registers
 
 /// The operations of one multiprocessor in a microsecond, allowing for loading operands and the work on the scores.
-double product_rate(const Problem& problem, const TileShape& shape) {
+double product_rate(const Problem& problem, const Tiling& tiling, int64_t term_count) {
+  const TileShape& shape = tiling.shape;
   const double peak = problem.device.tensor_operations_per_time / problem.device.core_count;
   const auto streamed_count = static_cast<double>(shape.streamed_per_warp);
-  if (shape.uses_groups) return peak / (1.4 + 16 / streamed_count);
+  if (shape.uses_groups) {
+    // The warpgroups of one block wait for each other. Those of two overlap better.
+    const double overlap = tiling.grid(problem).resident_count == 1 ? 0.88 : 1;
+    return overlap * peak / 1.5 / (1 + 64 / static_cast<double>(term_count));
+  }
   // On Hopper a single warp's instructions fall short of the peak.
   const double warp_peak = problem.device.sm_version >= 90 ? 0.75 * peak : peak;
   const double loads = 1 / static_cast<double>(shape.band_count) + 8 / streamed_count;
@@ -65,7 +70,8 @@ Grid Tiling::grid(const Problem& problem) const {
   const int64_t by_memory = problem.device.shared_memory_byte_size / byte_size;
   const int64_t by_registers = kRegisterFileSize / (32 * shape.warp_count() * (register_count + kOtherRegisterCount));
   const int64_t needed = ceil_div(block_count, problem.device.core_count);
-  return {block_count, shape.warp_count(), byte_size, std::max<int64_t>(std::min({by_memory, by_registers, needed}), 1)};
+  return {block_count, shape.warp_count(), byte_size,
+          std::max<int64_t>(std::min({by_memory, by_registers, needed}), 1)};
 }
 
 void Tiling::write(Source& source, const Problem& problem, std::string_view name) const {
@@ -110,7 +116,7 @@ double kernel_time(const Problem& problem, const Tiling& tiling, double streamed
   // A multiprocessor has four tensor cores, and each needs two warps to stay busy.
   const double busy_share = std::min(1.0, std::pow(static_cast<double>(resident_count * shape.warp_count()) / 8, 0.7));
   const double product_time = 2.0 * static_cast<double>(shape.kept_count() * shape.streamed_count() * term_count) /
-                              (product_rate(problem, shape) * busy_share);
+                              (product_rate(problem, tiling, term_count) * busy_share);
   const double tile_time = shape.stage_count == 1 ? load_time + product_time : std::max(load_time, product_time);
 
   const double latency = kTileLatency + kLoadLatency / static_cast<double>(std::max<int64_t>(shape.stage_count - 1, 1));
