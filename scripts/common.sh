@@ -35,6 +35,11 @@ compile() {
   cmake --build "$build" --parallel "$jobs" --target "$@"
 }
 
+# run_pytest ARGUMENT...: on every core, and without whatever plugins the machine has.
+run_pytest() {
+  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -p xdist.plugin --quiet --numprocesses "$jobs" --dist worksteal "$@"
+}
+
 # in_shards COUNT COMMAND...: runs COUNT copies at once, each with its own OPGRAPH_TEST_SHARD. Fails if one does.
 in_shards() {
   local count=$1 pids=() status=0 index pid

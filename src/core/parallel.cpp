@@ -10,7 +10,7 @@ namespace opgraph {
 namespace {
 
 std::atomic<bool> was_forked = false;
-[[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { was_forked = true; });
+[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { was_forked = true; });
 
 }  // namespace
 

@@ -59,7 +59,7 @@ Lodgings find_lodgings(ir::Graph& graph) {
   Editor::run(graph, [&](Editor& editor, Node& node) {
     if (!node.is(ir::OpClass::VIEW)) return false;
     const ValueId result = node.outputs[0];
-    const ir::Value value = graph[result];
+    const ir::Value value = graph[result];  // NOLINT(performance-unnecessary-copy-*): the graph grows below
     if (node.is(ops::kConcatenate)) {
       for (ValueId& part : node.inputs) {
         if (lodge(editor, lodgings, part, result, unmergeable_strides(value.dims))) continue;

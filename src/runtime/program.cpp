@@ -143,7 +143,7 @@ void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, 
     return static_cast<std::byte*>(start) + address.byte_offset;
   };
 
-  std::array<void*, kUsualArgumentCount> few;  // NOLINT(*-member-init): filled before use, and this path is hot
+  std::array<void*, kUsualArgumentCount> few;  // filled before use, and this path is hot
   std::vector<void*> many;
   for (const Step& step : steps_) {
     if (step.is_prepared != are_prepared) continue;

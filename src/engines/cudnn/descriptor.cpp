@@ -21,11 +21,11 @@ struct Descriptor::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (raw != nullptr) destroy(raw);
+    if (raw != nullptr) destroy_(raw);
   }
 
  private:
-  decltype(&::cudnnBackendDestroyDescriptor) destroy = library().cudnnBackendDestroyDescriptor;
+  decltype(&::cudnnBackendDestroyDescriptor) destroy_ = library().cudnnBackendDestroyDescriptor;
 };
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {

@@ -84,7 +84,7 @@ class Compilation {
     const nvrtcResult result =
         api().nvrtcCompileProgram(program_, static_cast<int>(arguments.size()), arguments.data());
     const std::string log = fetch(api().nvrtcGetProgramLogSize, api().nvrtcGetProgramLog);
-    const std::string_view messages = log.data();  // without its terminator
+    const std::string_view messages = std::string_view(log).substr(0, log.find('\0'));
     require(result == NVRTC_SUCCESS, ErrorCode::NVRTC_COMPILATION_FAILED, api().nvrtcGetErrorString(result), ": ",
             messages);
     if (!messages.empty()) log_line(LogLevel::SOURCE, messages);

@@ -68,7 +68,7 @@ void encode(const TensorMap& map, const plan::Launch& launch, CUtensorMap& encod
 /// The values of one launch's parameters. It lives on the stack, and only what is used is written.
 class ParameterValues {
  public:
-  ParameterValues(const Entry& entry, const plan::Launch& launch) {  // NOLINT(*-member-init)
+  ParameterValues(const Entry& entry, const plan::Launch& launch) {
     size_t map_count = 0;
     for (size_t i = 0; i < entry.parameters.size(); ++i) {
       const Parameter& parameter = entry.parameters[i];
@@ -87,7 +87,7 @@ class ParameterValues {
   void** data() { return value_ptrs_.data(); }
 
  private:
-  alignas(64) std::array<CUtensorMap, kMaxTensorMapCount> maps_;
+  std::array<CUtensorMap, kMaxTensorMapCount> maps_;
   std::array<void*, kMaxParameterCount> addresses_;
   std::array<void*, kMaxParameterCount> value_ptrs_;
 };

@@ -123,7 +123,7 @@ class PrimitiveKernel final : public plan::Kernel {
 
   /// Gives a binding the operand itself, or a copy in its layout.
   Binding connect(Binding binding, const Operand& operand, bool is_output) {
-    const Binding given = {binding.role, given_layout(operand), operand.argument};
+    Binding given = {binding.role, given_layout(operand), operand.argument};
     if (given.layout == binding.layout) return given;
     binding = in_scratch(std::move(binding));
     Binding from = is_output ? binding : given;

@@ -63,7 +63,7 @@ class Trial {
   std::string fault_of(ir::ValueId id, const std::string& memory) const;
 
   std::map<ir::ValueId, Argument> arguments_;
-  std::mt19937 random_{1};  // NOLINT(cert-*)
+  std::mt19937 random_{1};
 };
 
 /// The tolerance for results computed from, or rounded to, `type`.

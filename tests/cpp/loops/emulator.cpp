@@ -44,8 +44,8 @@ class Workshop {
         "c++ -std=c++17 -w -pipe -shared -fPIC -nostdinc++ -U_GNU_SOURCE -D_ISOC99_SOURCE -fwrapv "
         "-fno-gnu-unique -fno-exceptions -fsanitize=alignment -fsanitize-undefined-trap-on-error -nostdlib ",
         stem, ".cpp -o ", stem, ".so");
-    expect(std::system(command.c_str()) == 0, "the host could not compile:\n",
-           source);  // NOLINT(cert-env33-c, concurrency-*)
+    const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
+    expect(status == 0, "the host could not compile:\n", source);
     void* library = dlopen((stem + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
     expect(library != nullptr, "could not load ", stem);
     return library;

@@ -98,7 +98,7 @@ class Cluster {
         fibers_(block_count_ * thread_count_),
         warps_(block_count_ * ceil_div(thread_count_, kLaneCount)),
         blocks_(block_count_),
-        stacks_(std::make_unique_for_overwrite<char[]>(fibers_.size() * kStackByteSize)) {}  // NOLINT(*-c-arrays)
+        stacks_(std::make_unique_for_overwrite<char[]>(fibers_.size() * kStackByteSize)) {}
 
   void run(const Sizes& cluster_idx, EmulatedThread*& current) {
     shared_.assign(block_count_ * shared_byte_size_, 0xFF);
@@ -151,7 +151,7 @@ class Cluster {
   std::vector<Barrier> blocks_;
   Barrier all_;
   std::vector<unsigned char> shared_;
-  std::unique_ptr<char[]> stacks_;  // NOLINT(*-c-arrays)
+  std::unique_ptr<char[]> stacks_;
 };
 
 }  // namespace

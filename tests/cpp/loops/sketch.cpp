@@ -75,7 +75,7 @@ ir::Piece Sketch::piece() {
 }
 
 Expectation::Expectation(const ir::Piece& piece, Data data) : piece_(piece), data_(data) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc*)
+  std::mt19937_64 random(1);
   for (size_t argument = 0; argument < piece.origins.size(); ++argument) {
     const ir::Value& value = piece.graph.values[argument];
     Bytes& bytes = initial_.emplace_back(start_of(value) + value.byte_extent() + kGuardByteSize, kJunkByte);

@@ -50,8 +50,8 @@ class Enumerator {
   /// The chunks of a row that are neighbours along the loop's fastest axes.
   int64_t inner_chunk_count() const {
     int64_t size = 1;
-    for (size_t axis = loop_.extents.size(); axis-- > 0 && fusion::has_axis(chunking_.col_axes, axis);) {
-      size *= loop_.extents[axis];
+    for (size_t axis = loop_.extents.size(); axis > 0 && fusion::has_axis(chunking_.col_axes, axis - 1); --axis) {
+      size *= loop_.extents[axis - 1];
     }
     return std::max<int64_t>(size / chunking_.chunk_col_size, 1);
   }
