@@ -127,6 +127,16 @@ class Scheduler {
             leaves_block ? loop_.all_axes() & ~loop_.row_axes & ~domain : 0};
   }
 
+  /// Whether to compute a value again costs no more than to write it and read it back.
+  bool is_cheap(const Instruction& value) const {
+    const auto is_at_hand = [](const Instruction& source) {
+      return source.operands.empty() && (source.opcode != Opcode::LOAD || source.type == source.element_type);
+    };
+    return is_at_hand(value) || (is_light(value.pointwise) && std::ranges::all_of(value.operands, [&](int id) {
+                                   return is_at_hand(loop_.body[id]) || loop_.body[id].axes != value.axes;
+                                 }));
+  }
+
   /// Besides stores and reductions, the sinks are the values worth keeping for later passes: a row's statistics, and if
   /// `should_keep_rows` what more than one level needs.
   std::vector<Group> make_groups(bool should_keep_rows) const {
@@ -135,10 +145,11 @@ class Scheduler {
     std::vector<bool> has_wider_user(loop_.body.size());
     for (int id = static_cast<int>(loop_.body.size()) - 1; id >= 0; --id) {
       const Instruction& value = loop_.body[id];
-      const bool is_free = value.operands.empty() && (value.opcode != Opcode::LOAD || value.type == value.element_type);
+
       const bool is_statistic =
           levels_[id] > 0 && (value.axes & loop_.row_axes) == 0 && has_wider_user[id] && !is_late_[id];
-      const bool is_shared = should_keep_rows && needed_at[id].size() > 1 && value.axes == loop_.all_axes() && !is_free;
+      const bool is_shared =
+          should_keep_rows && needed_at[id].size() > 1 && value.axes == loop_.all_axes() && !is_cheap(value);
       const bool is_sink = value.opcode == Opcode::STORE || value.opcode == Opcode::REDUCE || is_statistic;
       if (is_sink || is_shared) {
         needed_at[id] = {is_sink ? levels_[id] : *needed_at[id].begin()};

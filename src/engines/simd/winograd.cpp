@@ -39,8 +39,8 @@ class TransformLoop {
     for (int64_t i = 0; i < in_size * in_size; ++i)
       in_cols[i % in_size].push_back(emit(entry(fusion::Opcode::LOAD, from, i / in_size, i % in_size)));
     for (int64_t row_idx = 0; row_idx < std::ssize(t); ++row_idx) {
-      std::vector<int> row;
-      for (const std::vector<int>& col : in_cols) row.push_back(combination(t[row_idx], col));
+      std::vector<int> row(in_size);
+      for (int64_t i = 0; i < in_size; ++i) row[i] = combination(t[row_idx], in_cols[i]);
       for (int64_t col_idx = 0; col_idx < std::ssize(t); ++col_idx) {
         fusion::Instruction store = entry(fusion::Opcode::STORE, to, row_idx, col_idx);
         store.operands = {combination(t[col_idx], row)};
