@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import pytest
 import torch
-from op_checks import I32, INF, NAN, check, column, inputs
 
+from op_checks import I32, INF, NAN, check, column, inputs
 from opgraph import padding_mode, resample_mode
 
 TOP, BOTTOM = 2**31 - 1, -(2**31)
