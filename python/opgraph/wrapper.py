@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from ._arrays import TorchArrays
-from ._compiled_module import heur_mode, tensor
+from ._compiled_module import data_type, heur_mode, tensor
 from ._handles import find_handle, set_stream, shared_handle
 from ._operations import Operations
 from ._pygraph import pygraph
@@ -204,13 +204,19 @@ class Graph:
                     return each
         raise ValueError(f"the graph has no tensor for {entry!r}")
 
+    def _allocate(self, output: tensor, arrays: TorchArrays) -> Any:
+        """A mask keeps its dims and type even if it is packed, so that another graph can take it as an example."""
+        if output.get_data_type() == data_type.BOOLEAN:
+            return arrays.empty(output.get_dim(), output.get_stride(), arrays.dtype("bool"))
+        return arrays.output(self._graph._argument(output))
+
     def _pack_positional(self, args: Sequence[Any], arrays: TorchArrays) -> tuple[dict[tensor, Any], Any]:
         if self._order is None:
             raise ValueError("the order of the arguments is not set: call set_io_tuples, or pass a mapping")
         inputs, outputs = self._order
         if len(args) != len(inputs):
             raise ValueError(f"the graph takes {len(inputs)} inputs, but {len(args)} were given")
-        results = [arrays.output(self._graph._argument(each)) for each in outputs]
+        results = [self._allocate(each, arrays) for each in outputs]
         pack = dict(zip(inputs + outputs, [*args, *results], strict=True))
         return pack, results[0] if len(results) == 1 else results
 
@@ -222,7 +228,7 @@ class Graph:
             if keys:
                 pack[each] = mapping[keys[0]]
             elif each in outputs:
-                pack[each] = created[self._label(each)] = arrays.output(self._graph._argument(each))
+                pack[each] = created[self._label(each)] = self._allocate(each, arrays)
             else:
                 raise RuntimeError(f"the mapping has no entry for input {self._label(each)!r}")
             if not hasattr(pack[each], "__dlpack__"):

@@ -53,6 +53,21 @@ def test_the_wrapper_fills_in_a_mapping(operands, handle):
             graph(bad, handle=handle)
 
 
+def test_a_norms_mask_goes_from_one_wrapper_to_another(device):
+    x, dy = torch.randn(2, 4, 16, device=device)
+    scale, zero = torch.ones(1, 16, device=device), torch.zeros(1, 1, device=device)
+    with opgraph.Graph(handle="auto", **TYPES) as forward:
+        y, *results = forward.layernorm(opgraph.norm_forward_phase.TRAINING, x, scale, None, zero)
+        results.append(forward.cmp_gt(y, zero).set_data_type(torch.bool))
+        forward.set_io_tuples([x, scale, zero], [each.set_output(True) for each in results])
+    mean, inv_variance, mask = forward(x, scale, zero)
+    operands = [dy, mask, x, scale, mean, inv_variance]
+    with opgraph.Graph(handle="auto", **TYPES) as backward:
+        dbias = backward.layernorm_backward(backward.mul(dy, mask), *operands[2:])[2]
+        backward.set_io_tuples(operands, [dbias.set_output(True)])
+    assert_close(backward(*operands), (dy * (x > mean)).sum(0, keepdim=True))
+
+
 def test_the_wrapper_declares_an_example_once_and_looks_inside_sequences(operands):
     a = operands[0]
     with opgraph.Graph(handle="auto", **TYPES) as graph:
