@@ -136,6 +136,12 @@ void align_scalars(ir::Graph& graph, const ir::Node& node) {
   }
 }
 
+/// Attention that drops nothing reads no seed, so a call need not bring one.
+void disconnect_idle_seed(ir::Node& node) {
+  if (node.get_or<double>("dropout_probability", 0) == 0)
+    node.set_input("Seed", ir::kNone).set_input("Offset", ir::kNone);
+}
+
 DataType default_type(const ir::Description& description, const ir::Node& node, const ir::Value& output) {
   const DataType type = output.is_virtual() ? description.settings.intermediate_type : description.settings.io_type;
   if (type != DataType::NOT_SET) return type;
@@ -147,6 +153,7 @@ void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>&
   ir::Graph& graph = description.graph;
   Inference in(graph, node, description.settings);
   check_against_row(in);
+  if (is_sdpa(node)) disconnect_idle_seed(node);
   if (node.compute_type == DataType::NOT_SET) node.compute_type = description.settings.compute_type;
   for (const ir::ValueId id : ir::connected(node.inputs)) {
     in.check_value(is_ready[id], Mention{graph, id, "tensor"}, " is read, but no earlier node makes it");

@@ -6,7 +6,7 @@
 
 #include "ops/inference.h"
 #include "ops/lower.h"
-#include "ops/ops.h"
+#include "ops/rows.h"
 
 namespace opgraph::runtime {
 namespace {
@@ -32,7 +32,7 @@ Dims stretched(Dims result, const Dims& before, const Dims& after) {
 /// The dims of a result that the caller had to declare; empty for one that inference finds.
 Dims carried_dims(const ir::Node& node, const Dims& declared, const Dims& before, const Dims& after) {
   if (node.is(ops::kReshape)) return stretched(declared, before, after);
-  if (node.is(ops::kConvWgrad)) return declared;
+  if (node.is(ops::kConvWgrad) || node.is(ops::kRng)) return declared;
   Dims dims = declared;
   if (node.is(ops::kConvDgrad) && !after.empty()) {
     dims[0] = after[0];
@@ -54,14 +54,17 @@ void forget_shapes(ir::Node& node) {
 void infer_again(ir::Description& description, const ir::Graph& declared, ir::Node& node) {
   ir::Graph& graph = description.graph;
   const std::vector<ir::ValueId> inputs = ir::connected(node.inputs);
-  if (std::ranges::all_of(inputs, [&](ir::ValueId id) { return graph[id].dims == declared[id].dims; })) return;
+  if (inputs.empty()) return;
+  const auto is_as_declared = [&](ir::ValueId id) { return graph[id].dims == declared[id].dims; };
+  if (std::ranges::all_of(inputs, is_as_declared) && std::ranges::all_of(ir::connected(node.outputs), is_as_declared)) {
+    return;
+  }
 
   std::vector<std::pair<ir::ValueId, ir::Value>> given;
   for (const ir::ValueId id : ir::connected(node.outputs)) {
     given.emplace_back(id, graph[id]);
-    const bool is_overridden = graph[id].dims != declared[id].dims;
     const Dims carried = carried_dims(node, declared[id].dims, declared[inputs[0]].dims, graph[inputs[0]].dims);
-    if (!is_overridden || carried.empty()) graph[id].dims = carried;
+    if (is_as_declared(id) || carried.empty()) graph[id].dims = carried;
     graph[id].strides = {};
   }
   if (node.subgraph) forget_shapes(node);

@@ -168,6 +168,25 @@ def test_shapes_are_overridden_for_one_call(device):
     torch.testing.assert_close(result.cpu(), torch.relu(a.cpu() @ b.cpu()))
 
 
+@pytest.mark.parametrize("batch_size", [1, 2, 3])
+def test_an_override_may_misstate_the_dims_of_an_output(batch_size, device):
+    graph = Harness(device, is_override_shape_enabled=True)
+    q = graph.tensor([2, 2, 4, 8], [64, 32, 8, 1], uid=1)
+    graph.sdpa(q, q, q, generate_stats=False)[0].set_output(True).set_uid(2)
+    graph.build([heur_mode.A])
+    x, result = torch.randn(2, batch_size, 2, 4, 8, device=device)
+    workspace = torch.empty(graph.get_workspace_size(), dtype=torch.uint8, device=device)
+    graph.execute({1: x, 2: result}, workspace, None, [1, 2], [x.shape, [batch_size, 4, 2, 8]], [x.stride()] * 2)
+    torch.testing.assert_close(result.cpu(), (x.cpu() @ x.cpu().mT).softmax(-1) @ x.cpu())
+
+
+def test_attention_that_drops_nothing_needs_no_seed(device):
+    graph, x = Harness(device), torch.randn(1, 1, 4, 8)
+    q, seed = graph.input(x), graph.tensor([1] * 4, [1] * 4, opgraph.data_type.INT64)
+    o = graph.sdpa(q, q, q, generate_stats=False, dropout=(0.0, seed, seed))[0].set_output(True)
+    torch.testing.assert_close(graph.run(graph.pack)[o].cpu(), (x @ x.mT).softmax(-1) @ x)
+
+
 @pytest.mark.parametrize(("value", "name"), [(0.5, "FLOAT"), (-(2**31), "INT32"), (2**53 + 1, "INT64")])
 def test_a_stored_scalar_keeps_its_type_and_value(value, name, device):
     member = opgraph.data_type[name]
