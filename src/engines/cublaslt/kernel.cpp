@@ -72,7 +72,8 @@ cublasLtMatmulDescOpaque_t describe_operation(const Problem& problem, AddressOf 
                                                   cuda_type(arithmetic_type(problem.compute_type))),
         "describe a matmul");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(library().cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value), "describe a matmul");
+    const auto* bytes = static_cast<const void*>(&value);
+    check(library().cublasLtMatmulDescSetAttribute(&operation, attribute, bytes, sizeof value), "describe a matmul");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, problem.a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, problem.b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);

@@ -11,7 +11,7 @@ namespace {
 using enum DataType;
 using ir::ValueId;
 
-enum class Tail { NONE, BIAS_RELU, BIAS_RESIDUAL, SCALED, TWO_OUTPUTS, GATED, INDEXED };
+enum class Tail { NONE, GELU, BIAS_RELU, BIAS_RESIDUAL, SCALED, TWO_OUTPUTS, GATED, INDEXED };
 
 /// Applies `tail` to the products, and makes the outputs. `channel_axis` is that of the bias.
 void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType type, const Dims& strides,
@@ -28,10 +28,8 @@ void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType t
     if (tail == Tail::BIAS_RESIDUAL) y = sketch.apply(ADD, {y, sketch.input(type, dims, strides)});
     if (tail == Tail::SCALED) y = sketch.apply(MUL, {y, sketch.host_scalar(FLOAT, dims.size())});
     if (tail == Tail::INDEXED) y = sketch.apply(ADD, {y, sketch.iota(dims, static_cast<int64_t>(channel_axis))});
-    if (tail == Tail::TWO_OUTPUTS) {
-      sketch.expose(y, strides);
-      y = sketch.apply(GELU_FWD, {y});
-    }
+    if (tail == Tail::TWO_OUTPUTS) sketch.expose(y, strides);
+    if (tail == Tail::TWO_OUTPUTS || tail == Tail::GELU) y = sketch.apply(GELU_FWD, {y});
     sketch.graph()[y].type = type;
     sketch.expose(y, strides);
   }
@@ -192,6 +190,24 @@ std::vector<ProductCase> product_cases() {
          .dilation = 2,
          .is_flipped = true,
          .is_channels_last = false}},
+  };
+}
+
+std::vector<ProductCase> huge_product_cases() {
+  return {
+      {"huge weight gradient", "without",
+       ConvSpec{.x = {4096, 8, 512, 512}, .w = {8, 8, 3, 3}, .op = &ops::kConvWgrad}},
+      {"huge weights", "skinny", MatmulSpec{.a = {1, 1 << 16}, .n = 1 << 17}},
+      {"huge result", "Hopper", MatmulSpec{.a = {1 << 27, 64}, .n = 33, .tail = Tail::BIAS_RESIDUAL}},
+      {"huge depthwise", "depthwise", ConvSpec{.x = {1 << 22, 8, 32, 32}, .w = {8, 1, 2, 2}}},
+      {"huge stem", "few channels", ConvSpec{.x = {1 << 22, 3, 32, 32}, .w = {8, 3, 2, 2}}},
+  };
+}
+
+std::vector<ProductCase> inexact_cublaslt_cases() {
+  return {
+      {"exact GELU", "choice", MatmulSpec{.a = {32, 32}, .n = 32, .tail = Tail::GELU}},
+      {"a bias on unaligned rows", "choice", MatmulSpec{.a = {35, 43}, .n = 51, .tail = Tail::BIAS_RELU}},
   };
 }
 

@@ -17,5 +17,9 @@ struct ProductCase {
 };
 
 std::vector<ProductCase> product_cases();
+/// Cases whose offsets need 64 bits, which are too large to run.
+std::vector<ProductCase> huge_product_cases();
+/// Cases that are near to what cuBLASLt computes, but that it must decline.
+std::vector<ProductCase> inexact_cublaslt_cases();
 
 }  // namespace opgraph::testing

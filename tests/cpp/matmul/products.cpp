@@ -43,13 +43,20 @@ plan::Offer offer_of_family(const ProductCase& product, const ir::Piece& piece, 
 }
 
 TEST_CASE("The kernels for products compile with no device", "[matmul]") {
-  for (const ProductCase& product : product_cases()) {
+  for (const ProductCase& product : GENERATE(false, true) ? huge_product_cases() : product_cases()) {
     INFO(product.name);
     const ir::Piece piece = product.make();
     const bool is_portable = product.family == "without" || product.family == "depthwise";
     const plan::Target target = with_two_cores(Device::typical_cuda(is_portable ? 75 : 90));
     CHECK(engine_of(product).compile(piece.graph, offer_of_family(product, piece, target).knobs, target, {}) !=
           nullptr);
+  }
+}
+
+TEST_CASE("cuBLASLt declines the epilogues that it would only approximate", "[matmul]") {
+  for (const ProductCase& product : inexact_cublaslt_cases()) {
+    INFO(product.name);
+    CHECK(product_offers(cublaslt::engine(), product.make(), {Device::typical_cuda(90)}).empty());
   }
 }
 

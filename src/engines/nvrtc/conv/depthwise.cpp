@@ -39,8 +39,9 @@ PlanarConv depthwise_conv(const ir::Graph& piece) {
 
 int64_t strip_width(const PlanarConv& conv, const ir::Value& x, const Epilogue& epilogue) {
   const auto fits = [&](int64_t width) {
-    return width * conv.tap_count() <= kMostFilterRegisters && x.alignment % byte_size(x.type, width) == 0 &&
-           std::ranges::all_of(x.strides, [&](int64_t stride) { return stride == 1 || stride % width == 0; });
+    return width * conv.tap_count() <= (width > 2 ? 64 : kMostFilterRegisters) &&
+           x.alignment % byte_size(x.type, width) == 0 &&
+           std::ranges::count_if(x.strides, [&](int64_t stride) { return stride % width != 0; }) == 1;
   };
   int64_t width = epilogue.width(4);
   while (width > 1 && !fits(width)) width /= 2;
@@ -54,10 +55,10 @@ int64_t even_part(int64_t size, int64_t limit) { return ceil_div(size, ceil_div(
 StripTiling choose_strips(const ir::Graph& piece, const PlanarConv& conv, const Epilogue& epilogue,
                           const Device& device) {
   StripTiling tiling = {.width = strip_width(conv, piece[conv.tensors.x], epilogue)};
-  const bool has_spare_registers = conv.tap_count() * tiling.width <= 40 && conv.cols.patch_size(4) <= 8;
+  const bool has_spare_registers = conv.cols.stride == 1 && conv.cols.patch_size(4) <= 10;
   tiling.col_size = even_part(conv.cols.output_size, has_spare_registers ? 4 : 2);
   const int64_t wanted_count = 512 * device.core_count * tiling.width / size_of(conv.result.col);
-  for (int64_t limit = conv.tap_count() <= 25 ? 8 : 4; limit >= 1; limit /= 2) {
+  for (int64_t limit = conv.tap_count() <= 49 ? 8 : 4; limit >= 1; limit /= 2) {
     tiling.row_size = even_part(conv.rows.output_size, limit);
     if (tiling.strip_count(conv) >= wanted_count) break;
   }

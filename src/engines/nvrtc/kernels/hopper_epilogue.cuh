@@ -115,19 +115,18 @@ class StagedWay {
       }
       __syncwarp();
 #pragma unroll 1
-      for (int pass_idx = 0; pass_idx < kPassCount; pass_idx += kBatchPassCount)
-        finish_passes(chunk_idx, pass_idx, staging);
+      for (int row_idx = 0; row_idx < 8; row_idx += kBatchRowCount) finish_rows(chunk_idx, row_idx, staging);
     }
   }
 
  private:
   static constexpr int kChunksAcross = kTileColSize / kChunkColSize;
-  /// Writing a part of a sector of 32 bytes is slow. So where rows are not aligned, the lanes start each one early,
-  /// at a multiple of this many elements in memory.
-  static constexpr int kShiftPeriod = kWidth < 4 ? 16 : kWidth;
-  static constexpr int kLanesAcross = (kChunkColSize + (kWidth < 4 ? kShiftPeriod : 0)) / kWidth;
-  static constexpr int kPassCount = ceil_div(8 * kLanesAcross, 32);
-  static constexpr int kBatchPassCount = ceil_div(kPassCount, ceil_div(kPassCount, kWidth < 4 ? 12 : 4));
+  /// A row takes a power of two of lanes, or whole warps, so that a lane's columns are the same in every row.
+  static constexpr int kVectorsAcross = kChunkColSize / kWidth;
+  static constexpr int kLanesAcross = kVectorsAcross > 16 ? ceil_div(kVectorsAcross, 32) * 32
+                                                          : (kVectorsAcross > 8 ? 16 : (kVectorsAcross > 4 ? 8 : 4));
+  static constexpr int kBatchRowCount = kLanesAcross <= 16 ? 8 : (kLanesAcross <= 96 ? 4 : 2);
+  static constexpr int kPassCount = kBatchRowCount * kLanesAcross / 32;
 
   /// Every other 32 columns have their fours swapped, so that lanes that read 8 each do not meet in a bank.
   static int swizzled(unsigned col_idx) { return kWidth == 8 ? col_idx ^ (col_idx / 32 % 2 * 4) : col_idx; }
@@ -155,28 +154,27 @@ class StagedWay {
     }
   }
 
-  void finish_passes(unsigned chunk_idx, int first_pass_idx, const Staging& staging) const {
-    Position places[kBatchPassCount];
-    bool should_store[kBatchPassCount];
-    Epilogue::Operands operands[kBatchPassCount];
-    Sums sums[kBatchPassCount];
+  void finish_rows(unsigned chunk_idx, int first_row_idx, const Staging& staging) const {
+    const Position corner = {origin_.batch_idx,
+                             origin_.row_idx + strip_row_idx(chunk_idx / kChunksAcross) + first_row_idx,
+                             origin_.col_idx + static_cast<int>(chunk_idx % kChunksAcross) * kChunkColSize};
+    const int lane_idx = threadIdx.x % 32;
+    const auto row_of = [&](int pass_idx) { return 32 * pass_idx / kLanesAcross + lane_idx / kLanesAcross; };
+    const auto col_of = [&](int pass_idx) { return (32 * pass_idx % kLanesAcross + lane_idx % kLanesAcross) * kWidth; };
+    Epilogue::Operands operands[kPassCount];
+    Sums sums[kPassCount];
 #pragma unroll
-    for (int i = 0; i < kBatchPassCount; ++i) {
-      const unsigned idx = 32 * (first_pass_idx + i) + threadIdx.x % 32;
-      const int row_idx = idx / kLanesAcross % 8;
-      Position& at = places[i];
-      at = {origin_.batch_idx, origin_.row_idx + strip_row_idx(chunk_idx / kChunksAcross) + row_idx,
-            origin_.col_idx + static_cast<int>(chunk_idx % kChunksAcross) * kChunkColSize};
-      const unsigned shift = kWidth < 4 ? static_cast<unsigned>(epilogue_.output_off(at)) % kShiftPeriod : 0;
-      const unsigned wanted_col_idx = idx % kLanesAcross * kWidth - shift;
-      const int col_idx = least<unsigned>(wanted_col_idx, kChunkColSize - kWidth);
-      at.col_idx += col_idx;
-      should_store[i] = idx < 8 * kLanesAcross && wanted_col_idx < kChunkColSize && is_inside(at);
-      operands[i] = epilogue_.fetch(nearest_inside(at));
-      read(staging, row_idx, col_idx, sums[i]);
+    for (int i = 0; i < kPassCount; ++i) {
+      const int col_idx = least(col_of(i), kChunkColSize - kWidth);
+      operands[i] =
+          epilogue_.fetch(nearest_inside({corner.batch_idx, corner.row_idx + row_of(i), corner.col_idx + col_idx}));
+      read(staging, first_row_idx + row_of(i), col_idx, sums[i]);
     }
 #pragma unroll
-    for (int i = 0; i < kBatchPassCount; ++i) epilogue_.finish(places[i], operands[i], sums[i], should_store[i]);
+    for (int i = 0; i < kPassCount; ++i) {
+      const Position at = {corner.batch_idx, corner.row_idx + row_of(i), corner.col_idx + col_of(i)};
+      epilogue_.finish(at, operands[i], sums[i], col_of(i) < kChunkColSize && is_inside(at));
+    }
   }
 
   const Epilogue& epilogue_;

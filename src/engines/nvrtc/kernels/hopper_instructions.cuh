@@ -49,15 +49,11 @@ inline void arrive_in_block(unsigned barrier, unsigned block_rank) {
 /// Waits until the barrier's latest finished phase has this parity. A new barrier counts as having finished an odd one.
 inline void wait_for_phase(unsigned barrier, unsigned parity) {
   unsigned is_done = 0;
-  int GUARD = 0;
   while (is_done == 0) {
     asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                  : "=r"(is_done)
                  : "r"(barrier), "r"(parity)
                  : "memory");
-#ifdef GUARDED
-    if (++GUARD > (1 << 20)) __trap();
-#endif
   }
 }
 

@@ -255,7 +255,6 @@ void Epilogue::emit_struct(Source& source, int width) const {
   for (const Declared& member : members()) source.line(member.first, ';');
   emit_fetch(source, width);
   emit_finish(source, width);
-  source.line("Index output_off(Position at) const { return ", offset(loop_.body.back(), "at.col_idx"), "; }");
   source.close(";");
   source.line();
 }

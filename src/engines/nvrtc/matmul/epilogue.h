@@ -32,7 +32,6 @@ using Declared = std::pair<std::string, Parameter>;
 ///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
 ///     Operands fetch(Position) const;
 ///     void finish(Position, const Operands&, const Sums&, bool should_store = true) const;
-///     Index output_off(Position) const;  // in the last output
 class Epilogue {
  public:
   /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims.

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "core/log.h"
 #include "engines/nvrtc/matmul/generators.h"
 #include "engines/nvrtc/matmul/hopper_tiling.h"
 
@@ -159,7 +158,6 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
   const HopperProblem problem(piece, target.device);
   const HopperTiling tiling = HopperTiling::from_knobs(knobs, problem, target.device);
   Source source = begin_source(piece);
-  if (!environment("GUARDED").empty()) source.line("#define GUARDED");
   problem.epilogue.emit_struct(source, tiling.width);
   emit_definitions(source, problem, tiling);
 

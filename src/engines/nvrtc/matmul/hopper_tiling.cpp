@@ -18,6 +18,7 @@ constexpr int64_t kReservedByteSize = 1024;  // of shared memory, for each block
 constexpr double kCopiedBytesPerTime = 83e3;
 constexpr double kEpilogueBytesPerTime = 35e3;
 constexpr double kInstructionsPerTime = 128 * 1750;
+constexpr double kLeastTileTime = 0.5;
 
 /// Shuffling the columns of B takes every axis of its tensor map, and whole runs.
 bool can_shuffle_columns(const MatmulShape& shape, int64_t run_size) {
@@ -31,15 +32,24 @@ bool is_practical(const HopperTiling& tiling, const HopperProblem& problem) {
          tiling.stage_count >= std::min<int64_t>(problem.step_count(), tiling.blocks_per_core > 1 ? 2 : 4);
 }
 
+/// The bytes that copying one step of a line is worth. One that straddles two of the cache's costs nearly double.
+double line_cost(const Matrix& matrix) {
+  const int64_t stride = matrix.is_along_depth() ? matrix.outer_stride : matrix.depth_stride;
+  return 128 * (stride % kHopperStepSize == 0 || stride < kHopperStepSize ? 1 : 1.7);
+}
+
 double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, double memory_time,
                      const Device& device) {
   const auto area = static_cast<double>(tiling.row_size * tiling.col_size);
+  const MatmulShape& shape = problem.shape;
+  const double copied_byte_size = line_cost(shape.a) * static_cast<double>(tiling.row_size) +
+                                  line_cost(shape.b[0]) * static_cast<double>(tiling.col_size * std::ssize(shape.b));
   const double core_rate = 1.055 * device.tensor_operations_per_time / device.core_count;
   const double step_time =
       std::max(2 * kHopperStepSize * area * static_cast<double>(problem.shape.b.size()) / core_rate,
-               static_cast<double>(tiling.stage_byte_size) / kCopiedBytesPerTime);
+               copied_byte_size / kCopiedBytesPerTime);
   const double main_time = static_cast<double>(problem.step_count()) * step_time * (tiling.cluster_size > 1 ? 1 : 1.03);
-  const double instruction_count = problem.instruction_count + (tiling.is_direct ? 0 : 24.0 / tiling.width);
+  const double instruction_count = problem.instruction_count + (tiling.is_direct ? 0 : 12.0 / tiling.width);
   const double issue_time = area * instruction_count / kInstructionsPerTime;
   const double epilogue_time =
       std::max(issue_time * (tiling.teamwork == Teamwork::SHARED ? 1.1 : 1.8),
@@ -50,8 +60,8 @@ double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, d
   const double tile_time =
       overlaps ? std::max(main_time + 0.5 * issue_time, (main_time + epilogue_time) / 2) : main_time + epilogue_time;
   const auto wave_count = static_cast<double>(ceil_div(tiling.patch_count * tiling.cluster_size, device.core_count));
-  const double busy_time =
-      main_time + epilogue_time + (wave_count - 1) * tile_time + (tiling.cluster_size > 1 ? 0.7 : 0);
+  const double busy_time = main_time + epilogue_time + (wave_count - 1) * std::max(tile_time, kLeastTileTime) +
+                           (tiling.cluster_size > 1 ? 0.7 : 0);
   const double stall_time = 0.12 * wave_count * (overlaps ? main_time : tile_time) + epilogue_time;
   // Blocks that the device deals out as multiprocessors fall idle share the memory's rate best.
   const double memory_share = tiling.teamwork == Teamwork::ALONE ? 1.02 : 0.98;

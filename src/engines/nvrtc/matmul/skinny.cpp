@@ -77,11 +77,12 @@ double skinny_time(const ir::Graph& piece, const MatmulShape& shape, const Skinn
   // One multiprocessor can read from the L2 cache at about twice its share of the memory's rate.
   const double core_rate = 2 * device.bytes_per_time / device.core_count;
   const int64_t wave_count = ceil_div(skinny_block_count(shape, tiling), device.core_count);
-  const double core_time = static_cast<double>(wave_count * block_byte_size) / core_rate;
+  constexpr double kLeastBlockTime = 0.3;
+  const double block_time = std::max(static_cast<double>(block_byte_size) / core_rate, kLeastBlockTime);
   const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
   // The memory is not kept busy by the last blocks, so larger ones make a longer tail.
-  const double tail_time = 0.2 * core_time / static_cast<double>(wave_count);
-  return device.launch_time + std::max(0.9 * memory_time + tail_time, core_time);
+  return device.launch_time +
+         std::max(0.9 * memory_time + 0.2 * block_time, static_cast<double>(wave_count) * block_time);
 }
 
 std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Target& target) {
