@@ -29,7 +29,7 @@ nvrtc::Program first_program(const ir::Graph& piece, const plan::Target& target)
 
 /// Tilings of one kind go through the same branches of the generator.
 std::string kind_of(const fusion::Loop& loop, const Tiling& tiling) {
-  return concat(tiling.chunk_row_size > 1, tiling.has_edges(), tiling.is_staged, tiling.step_count(loop) > 1,
+  return concat(tiling.chunk_row_size > 1, tiling.has_edges(), static_cast<int>(tiling.staging), tiling.step_count(loop) > 1,
                 tiling.split_count > 1, tiling.is_cluster, tiling.stays_packed,
                 tiling.row_block_count < tiling.row_tile_count(loop));
 }
@@ -45,8 +45,9 @@ TEST_CASE("The first offer for a loop is right on the host", "[loops]") {
     for (const LoopCase& loop_case : cases) {
       INFO(loop_case.name);
       const ir::Piece piece = loop_case.piece();
-      CHECK(Expectation(piece, loop_case.data).check(*emulate(first_program(piece.graph, kHopper)), DeviceKind::CPU) ==
-            "");
+      CHECK_THAT(
+          Expectation(piece, loop_case.data).check(*emulate(first_program(piece.graph, kHopper)), DeviceKind::CPU),
+          Catch::Matchers::Equals(""));
     }
   }
 }
@@ -59,7 +60,8 @@ TEST_CASE("Each kind of tiling is right on the host", "[loops]") {
       if (!kinds.insert(kind_of(loop, tiling)).second) continue;
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
       const auto kernel = emulate(nvrtc::loops::write_program(loop, tiling, kHopper.device));
-      CHECK(Expectation(loop_case.piece(), loop_case.data).check(*kernel, DeviceKind::CPU) == "");
+      CHECK_THAT(Expectation(loop_case.piece(), loop_case.data).check(*kernel, DeviceKind::CPU),
+                 Catch::Matchers::Equals(""));
     }
   }
   CHECK(kinds.size() >= 15);
@@ -77,7 +79,7 @@ TEST_CASE("Loops are right on the GPU with each kind of tiling", "[loops][gpu]")
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
       const auto kernel =
           nvrtc::make_kernel(nvrtc::loops::write_program(loop, tiling, target.device), target.device, {});
-      CHECK(expectation.check(*kernel, DeviceKind::CUDA) == "");
+      CHECK_THAT(expectation.check(*kernel, DeviceKind::CUDA), Catch::Matchers::Equals(""));
     }
   }
 }
@@ -90,7 +92,7 @@ TEST_CASE("Formulas, conversions and scatter are right on the GPU", "[loops][gpu
       INFO(loop_case.name);
       const ir::Piece piece = loop_case.piece();
       const auto kernel = nvrtc::make_kernel(first_program(piece.graph, target), target.device, {});
-      CHECK(Expectation(piece, loop_case.data).check(*kernel, DeviceKind::CUDA) == "");
+      CHECK_THAT(Expectation(piece, loop_case.data).check(*kernel, DeviceKind::CUDA), Catch::Matchers::Equals(""));
     }
   }
 }
@@ -128,6 +130,17 @@ TEST_CASE("Loops read their inputs as few times as they can", "[loops]") {
     CHECK(nvrtc::loops::Work(loop, false).sweeps(loop.row_axes).size() == 3);
     CHECK(nvrtc::loops::Work(loop, true).sweeps(loop.row_axes).size() == 2);
   }
+}
+
+TEST_CASE("A long chain of formulas is not unrolled far", "[loops]") {
+  const LoopCase chain = {"chain", [](Sketch& s) {
+                            auto x = s.input(DataType::FLOAT, {1 << 24});
+                            for (int i = 0; i < 40; ++i) x = s.apply(PointwiseMode::SIN, {x});
+                            s.output(x, DataType::FLOAT);
+                          }};
+  const auto candidates = nvrtc::loops::candidates(loop_of(chain), kHopper.device);
+  REQUIRE_FALSE(candidates.empty());
+  for (const auto& [tiling, time] : candidates) CHECK(tiling.chunk_count == 1);
 }
 
 TEST_CASE("A loop has 64-bit indices where its offsets need them", "[loops]") {

@@ -183,6 +183,7 @@ std::vector<LoopCase> loop_cases() {
       {"pad inside", [](Sketch& s) { s.expose(s.pad(s.input(HALF, {9, 61}), {0, 1}, {0, 2})); }},
       {"dropout", draw_dropout},
       softmax_case(FLOAT, {70, 3}, {70, 1}),
+ norm_case(HALF, {301, 17}, {301, 1}, {1, 17}),
       softmax_case(BFLOAT16, {5, 1001}, {5, 1}),
       with_data(softmax_case(FLOAT, {2, 9000}, {2, 1}), Data::MASKED),
       with_data(softmax_case(FLOAT, {9, 40}, {9, 1}), Data::MASKED),

@@ -53,6 +53,26 @@ struct Accumulator {
   }
 };
 
+/// The block's threads copy `count` elements, at most `kMaxCount`, between aligned arrays.
+template <int kMaxCount, int kThreadCount, class Element>
+inline void copy_together(Element* to_ptr, const Element* from_ptr, int count) {
+  constexpr int kSize = 16 / sizeof(Element);
+  constexpr int kStepCount = (kMaxCount / kSize + kThreadCount - 1) / kThreadCount;
+  Vector<Element, kSize> vectors[kStepCount];
+#pragma unroll
+  for (int i = 0; i < kStepCount; ++i) {
+    const int off = (i * kThreadCount + threadIdx.x) * kSize;
+    if (off + kSize <= count) vectors[i] = load_vector<kSize>(from_ptr, off);
+  }
+#pragma unroll
+  for (int i = 0; i < kStepCount; ++i) {
+    const int off = (i * kThreadCount + threadIdx.x) * kSize;
+    if (off + kSize <= count) store_vector(to_ptr, off, vectors[i]);
+  }
+  const int last_off = count / kSize * kSize + threadIdx.x;
+  if (last_off < count) to_ptr[last_off] = from_ptr[last_off];
+}
+
 /// Two stretches of shared memory used in turn, so that one barrier is enough for each exchange.
 struct DoubleBuffer {
   int byte_off;

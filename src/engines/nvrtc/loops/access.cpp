@@ -114,9 +114,15 @@ bool is_passing_operand(const Loop& loop, const Tiling& tiling, const Instructio
 }
 
 bool is_staged(const Loop& loop, const Tiling& tiling, const Instruction& instruction) {
-  return tiling.is_staged && instruction.opcode == fusion::Opcode::LOAD && instruction.operands.empty() &&
-         instruction.axes == loop.all_axes() && bit_size(instruction.element_type) >= 8 &&
-         digits(loop, tiling.row_axes(loop), instruction.strides).front().stride == 1;
+  const bool is_load = instruction.opcode == fusion::Opcode::LOAD && instruction.operands.empty();
+  if (tiling.staging == Staging::NONE || (!is_load && instruction.opcode != fusion::Opcode::STORE)) return false;
+  if (instruction.axes != loop.all_axes() || bit_size(instruction.element_type) < 8) return false;
+  const std::vector<Digit> rows = digits(loop, tiling.row_axes(loop), instruction.strides);
+  if (tiling.staging == Staging::TRANSPOSED) return is_load && rows[0].stride == 1;
+  const std::vector<Digit> cols = digits(loop, tiling.col_axes, instruction.strides);
+  return cols.size() == 1 && cols[0].stride == 1 && rows.size() == 1 && rows[0].stride == cols[0].extent &&
+         instruction.offset == 0 && instruction.alignment >= kVectorByteSize &&
+         std::ranges::count(loop.body, instruction.argument, &Instruction::argument) == 1;
 }
 
 int64_t loaded_byte_size(const Loop& loop, const Tiling& tiling) {

@@ -41,11 +41,10 @@ struct Runs {
 /// For a LOAD or STORE. The operands of an indirect LOAD must not vary along the columns.
 Runs runs_of(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& access);
 
-/// Whether the instruction is a light LOAD that varies both ways. A multiprocessor's cache seldom has it from an
-/// earlier block, so it pays to share it among many rows.
+/// Whether the instruction is a light LOAD that varies both ways. Unlike one that all rows share, it is seldom cached.
 bool is_passing_operand(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& instruction);
 
-/// Whether `is_staged` applies to the instruction.
+/// Whether the tiling's `staging` applies to the instruction.
 bool is_staged(const fusion::Loop& loop, const Tiling& tiling, const fusion::Instruction& instruction);
 
 /// The bytes of heavy loads that a block has in flight.

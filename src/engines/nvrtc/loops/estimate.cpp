@@ -22,40 +22,49 @@ constexpr int64_t kMaxUnrolledCount = 3000;  // instructions; more take too long
 constexpr int64_t kBaseRegisters = 24;
 constexpr int64_t kReservedSharedByteSize = 1024;
 
-// Fitted constants. Times are in microseconds, and a cost is relative to reading a byte at full speed.
+// The other constants were fitted together, so none is a measurement by itself.
+
+// Times, in microseconds.
 constexpr double kMemoryLatency = 0.88;
-constexpr double kOperandLatency = 0.19;
+constexpr double kOperandLatency = 0.19;  // of light loads that wait until they are used
 constexpr double kShuffleLatency = 0.015;
 constexpr double kBarrierLatency = 0.03;
 constexpr double kClusterLatency = 0.63;
 constexpr double kLaterPassTime = 1.1;
 constexpr double kBlockStartTime = 0.0013;
-constexpr double kCoreBytesPerTime = 150000;
-constexpr double kIssueSlowdown = 1.2;
-constexpr double kClusterCoreShare = 0.65;  // clusters leave some multiprocessors of each group empty
-constexpr double kExposedShare = 0.34;      // of one wave's computing, which no other wave hides
-constexpr double kOwnIssueShare = 1;        // of a block's computing, during which it has no loads in flight
-constexpr double kLockstepCost = 0.013;     // of having few blocks on a multiprocessor to take turns
-constexpr double kWaveCost = 0.068;         // of the bytes in the first and last wave
-constexpr double kReadOnlyCost = 0.93;
+
+// What a byte costs, against one that is streamed at full speed.
+constexpr double kReadOnlyCost = 0.93;  // with no writes to turn the bus around
 constexpr double kCachedReadCost = 0.56;
-constexpr double kCacheShare = 0.64;
-constexpr double kPassingOperandCost = 0.021;
-constexpr double kChunkCost = 0.0036;
-constexpr double kGuardedChunkCost = 0.0034;
-constexpr double kUnevenBlockCost = 0.019;
-constexpr double kPrefetchCost = 2;
-constexpr double kPartialCost = 1.5;
+constexpr double kPartialCost = 1.5;    // of partial states
+constexpr double kSplitLoadCost = 1.7;  // in runs shorter than a sector
+constexpr double kSplitStoreCost = 1.5;
+
+// Surcharges on the time for memory.
 constexpr double kHalfLineCost = 0.051;
 constexpr double kSectorCost = 0.44;
-constexpr double kSplitLoadCost = 1.7;
-constexpr double kSplitStoreCost = 1.5;
+constexpr double kWaveCost = 0.068;      // on the first and last wave
+constexpr double kLockstepCost = 0.013;  // of having few blocks on a multiprocessor to take turns
 constexpr double kSpillCost = 0.74;
-constexpr double kOperandRegisters = 0.4;
+constexpr double kChunkCost = 0.0036;  // for each chunk past two, as are the next two
+constexpr double kGuardedChunkCost = 0.0034;
+constexpr double kPassingOperandCost = 0.021;
+constexpr double kUnevenBlockCost = 0.019;  // if the warps do not divide among the schedulers
+constexpr double kPrefetchCost = 2;
+
+// Instructions of a thread.
 constexpr double kAccessInstructions = 3.1;
 constexpr double kEdgeInstructions = 2.4;
 constexpr double kRowInstructions = 2.8;
 constexpr double kExchangeInstructions = 2.3;
+
+// How much of the hardware is of use.
+constexpr double kCoreBytesPerTime = 110000;
+constexpr double kIssueSlowdown = 1.2;
+constexpr double kCacheShare = 0.64;
+constexpr double kClusterCoreShare = 0.65;  // large clusters leave multiprocessors empty
+constexpr double kExposedShare = 0.34;      // of one wave's computing, which no other wave hides
+constexpr double kOperandRegisters = 0.4;   // for each word of a light load
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -129,7 +138,7 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
     streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE, is_staged(loop, chunking, step),
                         fastest(chunking.row_axes(loop), step.strides), fastest(chunking.col_axes, step.strides)});
     light_byte_count_ -= streams_.back().byte_count;
-    if (streams_.back().is_staged) staged_word_count_ = std::max(staged_word_count_, word_count);
+    if (streams_.back().is_staged) staged_byte_size_ += chunking.staging == Staging::TRANSPOSED ? 2 * 4 * word_count : size;
     load_count_ += step.opcode == LOAD ? 1 : 0;
     load_word_count_ += step.opcode == LOAD ? word_count : 0;
   }
@@ -207,8 +216,7 @@ double Estimator::shared_memory_byte_size(const Tiling& tiling, const Effort& ef
   const int64_t source_count =
       (tiling.teams.part_count() > 1 ? tiling.teams.part_count() : 0) + (tiling.is_cluster ? tiling.split_count : 0);
   const int64_t slot_count = tiling.chunk_count * tiling.teams.member_count() * (tiling.teams.row_count + 1);
-  const double row_words = 2 * std::max(effort.row_state_size * real(source_count * tiling.tile_row_size()),
-                                        staged_word_count_ * real(slot_count));
+  const double row_words = 2 * effort.row_state_size * real(source_count * tiling.tile_row_size()) + staged_byte_size_ / 4 * real(slot_count);
   const double column_words =
       column_state_size_ * real(tiling.teams.thread_count() * tiling.chunk_count * tiling.chunk_col_size);
   return 4 * std::max(row_words, tiling.teams.row_count > 1 ? column_words : 0) + kReservedSharedByteSize;
@@ -277,8 +285,7 @@ double Estimator::time(const Tiling& tiling) const {
   const double issue = kIssueSlowdown * std::max(core_block_count * real(thread_count), real(2 * kLanesPerCore)) *
                        tile_count * thread_instruction_count(tiling, effort) /
                        (device_.float_operations_per_time / 2 / device_.core_count);
-  const double latency =
-      wave_count * (tile_count * block_latency(tiling, effort) + kOwnIssueShare * issue / core_block_count);
+  const double latency = wave_count * (tile_count * block_latency(tiling, effort) + issue / core_block_count);
   const double exposed = kExposedShare * issue / (wave_count * tile_count * real(tiling.step_count(loop_)));
   return device_.launch_time - kMemoryLatency +
          smooth_maximum({std::max(memory, core_memory), latency, issue, block_count * kBlockStartTime}) + exposed +

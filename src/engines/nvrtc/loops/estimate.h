@@ -53,7 +53,7 @@ class Estimator {
   double load_word_count_ = 0;     ///< registers that those take for one element
   double operand_word_count_ = 0;  ///< the same for the other loads that vary along the columns
   bool has_passing_operands_ = false;
-  double staged_word_count_ = 0;
+  double staged_byte_size_ = 0;  ///< of shared memory for one element
   double column_state_size_ = 0;
   bool has_totals_ = false;
   Effort plain_;

@@ -27,7 +27,7 @@ std::string describe(const Loop& loop, const Tiling& tiling) {
       concat(tiling.chunk_count, " chunks of ", tiling.chunk_row_size, " x ", tiling.chunk_col_size, " each")};
   if (tiling.step_count(loop) > 1) parts.push_back(concat(tiling.step_count(loop), " steps"));
   if (tiling.is_cluster) parts.push_back(concat("clusters of ", tiling.split_count));
-  if (tiling.is_staged) parts.emplace_back("transposed in shared memory");
+  if (tiling.staging != Staging::NONE) parts.emplace_back("through shared memory");
   if (tiling.has_edges()) parts.emplace_back("edges apart");
   return join(parts, ", ");
 }

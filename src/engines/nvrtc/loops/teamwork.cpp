@@ -79,6 +79,42 @@ void Teamwork::begin_block() {
   for (const int reduce : totals_) declare(reduce);
 }
 
+std::vector<int> Teamwork::copied(fusion::Opcode opcode) const {
+  if (tiling_.staging != Staging::WHOLE_ROWS) return {};
+  std::vector<int> accesses = work_.all(opcode);
+  std::erase_if(accesses, [&](int idx) { return !is_staged(work_.loop, tiling_, work_[idx]); });
+  return accesses;
+}
+
+void Teamwork::copy_rows(const std::string& to, const std::string& from) {
+  source_.line("copy_together<", tiling_.teams.row_count * tiling_.chunk_count, ", ", tiling_.teams.row_count, ">(", to, ", ", from, ", tile_size);");
+}
+
+void Teamwork::copy_rows_in() {
+  if (tiling_.staging != Staging::WHOLE_ROWS) return;
+  const int64_t size = tiling_.teams.row_count * tiling_.chunk_count;
+  const int64_t total = work_.loop.size(work_.loop.all_axes());
+  source_.line("const ", values_.index_type(), " tile_off = row_block_idx * ", size, ';');
+  source_.line("const int tile_size = tile_off <= ", total - size, " ? ", size, " : ", total % size, ';');
+  for (const fusion::Opcode opcode : {fusion::Opcode::LOAD, fusion::Opcode::STORE}) {
+    for (const int idx : copied(opcode)) {
+      const std::string argument = signature_.argument(work_[idx]);
+      source_.line("auto* global", idx, "_ptr = ", argument, " + tile_off;");
+      source_.line("auto* tile", idx, "_ptr = reinterpret_cast<", type_name(work_[idx].element_type), "*>(dynamic_shared_memory() + ", copied_byte_size_, ");");
+      source_.line(argument, " = tile", idx, "_ptr - tile_off;");
+      if (opcode == fusion::Opcode::LOAD) copy_rows(concat("tile", idx, "_ptr"), concat("global", idx, "_ptr"));
+      copied_byte_size_ += byte_size(work_[idx].element_type, size);
+    }
+  }
+  source_.line("__syncthreads();");
+}
+
+void Teamwork::copy_rows_out() {
+  const std::vector<int> stores = copied(fusion::Opcode::STORE);
+  if (!stores.empty()) source_.line("__syncthreads();");
+  for (const int idx : stores) copy_rows(concat("global", idx, "_ptr"), concat("tile", idx, "_ptr"));
+}
+
 void Teamwork::transpose(int load, const std::string& array) {
   const int64_t slot_count = tiling_.chunk_count * tiling_.teams.member_count() * (tiling_.teams.row_count + 1);
   block_buffer_byte_size_ = std::max(block_buffer_byte_size_, byte_size(work_[load].type, slot_count));
@@ -175,7 +211,7 @@ Source Teamwork::declarations() const {
 }
 
 int64_t Teamwork::shared_memory_byte_size() const {
-  return std::max(2 * (block_buffer_byte_size_ + cluster_buffer_byte_size_), last_exchange_byte_size_);
+  return std::max({2 * (block_buffer_byte_size_ + cluster_buffer_byte_size_), last_exchange_byte_size_, copied_byte_size_});
 }
 
 }  // namespace opgraph::nvrtc::loops

@@ -19,6 +19,8 @@ class Teamwork {
   Teamwork(const Work& work, const Pass& pass, Values& values, Source& source, Signature& signature);
 
   void begin_block();
+  /// Points the arguments that are staged in whole rows to the block's copy of them.
+  void copy_rows_in();
   /// Brings the vectors of a staged LOAD, in the array of that name, to their threads.
   void transpose(int load, const std::string& array);
   /// Defines those of the earlier kernels' reductions that are among `needed`. `row_guard` tells whether the team has
@@ -27,6 +29,7 @@ class Teamwork {
   void begin_sweep(const std::vector<int>& sinks);
   /// Defines or saves the sweep's row reductions.
   void end_sweep(const std::vector<int>& sinks, const std::string& row_guard);
+  void copy_rows_out();
   /// Saves the block's share of column reductions and totals. `layout` tells the columns of a thread.
   void end_block(const Chunks::Layout& layout);
 
@@ -41,6 +44,10 @@ class Teamwork {
   /// The shared memory in which `team_count` teams exchange the states of `source_count` sources each.
   int64_t exchange_byte_size(const std::vector<int>& reduces, int64_t team_count, int64_t source_count) const;
   std::string partials_ptr(int reduce, const std::vector<Partials>& among);
+
+  /// The accesses that are staged in whole rows.
+  std::vector<int> copied(fusion::Opcode opcode) const;
+  void copy_rows(const std::string& to, const std::string& from);
 
   void declare(int reduce);
   void reduce_in_block(const std::vector<int>& reduces);
@@ -61,6 +68,7 @@ class Teamwork {
   int64_t block_buffer_byte_size_ = 0;
   int64_t cluster_buffer_byte_size_ = 0;
   int64_t last_exchange_byte_size_ = 0;
+  int64_t copied_byte_size_ = 0;  ///< in place of the double buffers, which a team of one does not need
 };
 
 }  // namespace opgraph::nvrtc::loops

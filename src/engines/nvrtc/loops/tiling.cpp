@@ -16,7 +16,7 @@ int64_t Tiling::step_count(const fusion::Loop& loop) const {
 }
 
 plan::Knobs Tiling::to_knobs() const {
-  return {col_axes,           chunk_row_size,       chunk_col_size,    aligned_access,      is_staged ? 1 : 0,
+  return {col_axes,           chunk_row_size,       chunk_col_size,    aligned_access,      static_cast<int64_t>(staging),
           teams.inner_count,  teams.row_count,      teams.outer_count, chunk_count,         split_count,
           is_cluster ? 1 : 0, stays_packed ? 1 : 0, row_block_count,   resident_block_count};
 }
@@ -28,7 +28,7 @@ Tiling Tiling::from_knobs(const plan::Knobs& knobs) {
           .chunk_row_size = *next++,
           .chunk_col_size = *next++,
           .aligned_access = static_cast<int>(*next++),
-          .is_staged = *next++ != 0,
+          .staging = static_cast<Staging>(*next++),
           .teams = {*next++, *next++, *next++},
           .chunk_count = *next++,
           .split_count = *next++,

@@ -35,6 +35,13 @@ struct Teams {
   bool operator==(const Teams&) const = default;
 };
 
+/// How shared memory stands between a thread and accesses that cannot be vectors. Chunks are then single elements.
+enum class Staging {
+  NONE,
+  TRANSPOSED,  ///< loads that are contiguous along the rows are made in that order
+  WHOLE_ROWS,  ///< a block's short rows are copied in and out as one run, and each thread has a row
+};
+
 struct Tiling {
   fusion::AxisSet col_axes = 0;
   int64_t chunk_row_size = 1;  ///< divides the number of rows
@@ -42,9 +49,7 @@ struct Tiling {
   /// If not negative, rows may begin or end between vectors. Their chunks then start where this LOAD or STORE is
   /// aligned, and the elements left at the two edges are moved one by one.
   int aligned_access = -1;
-  /// Whether loads that are contiguous along the rows are made in that order, and reach their threads through shared
-  /// memory. Chunks are then single elements, and there are several.
-  bool is_staged = false;
+  Staging staging = Staging::NONE;
   Teams teams = {};
   int64_t chunk_count = 1;  ///< that a thread has in flight
   int64_t split_count = 1;  ///< blocks that share the same rows

@@ -35,7 +35,10 @@ class Enumerator {
                          chunk_size_ > 1) {}
 
   std::vector<Tiling> enumerate() && {
-    if (chunking_.is_staged) return staged_tilings();
+    if (chunking_.staging == Staging::TRANSPOSED) return transposing_tilings();
+    if (chunking_.staging == Staging::WHOLE_ROWS) {
+      return {make({.row_count = 128}, col_chunk_count_, 1, false), make({.row_count = 256}, col_chunk_count_, 1, false)};
+    }
     for (const WarpShape& shape : warp_shapes()) {
       for (const int64_t chunk_count : {1, 2, 3, 4, 5, 6, 8, 16}) {
         if (chunk_count > 1 && (chunk_count * chunk_size_ > kMaxHeldCount || chunk_count > col_chunk_count_)) break;
@@ -109,7 +112,7 @@ class Enumerator {
     return {1, 2, 4, 8};
   }
 
-  std::vector<Tiling> staged_tilings() const {
+  std::vector<Tiling> transposing_tilings() const {
     std::vector<Tiling> result;
     for (const Teams& tile : {Teams{16, 16}, Teams{16, 32}, Teams{32, 16}, Teams{32, 32}}) {
       for (const int64_t chunk_count : {2, 4, 8, 16}) {

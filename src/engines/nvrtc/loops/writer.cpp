@@ -31,10 +31,12 @@ class PassWriter {
   Entry write(Source& source, std::string name) {
     Source kernel = write_indices();
     teamwork_.begin_block();
+ teamwork_.copy_rows_in();
     open_rows();
     write_rows();
     if (loops_over_rows()) body_.close();
-    teamwork_.end_block(chunk_layout("first_col_idx", ""));
+    teamwork_.copy_rows_out();
+ teamwork_.end_block(chunk_layout("first_col_idx", ""));
     kernel.insert(teamwork_.declarations());
     warm_cache(kernel);
     kernel.line("wait_for_prior_grid();");
@@ -136,14 +138,14 @@ class PassWriter {
     values_.define(needed);
     if (tiling_.has_edges()) begin_edges();
     if (!holds_rows()) return;
-    if (tiling_.is_staged) stage(needed);
+    if (tiling_.staging == Staging::TRANSPOSED) load_transposed(needed);
     chunks_->load(needed);
     if (edges_) edges_->load(needed);
     if (loops_over_rows())
       chunks_->prefetch(needed, concat("row_idx + ", tiling_.row_block_count * tiling_.tile_row_size()), "");
   }
 
-  void stage(std::vector<int> loads) {
+  void load_transposed(std::vector<int> loads) {
     std::erase_if(loads, [&](int idx) { return !is_staged(loop_, tiling_, work_[idx]); });
     const int64_t size = tiling_.teams.row_count;
     Source place;
