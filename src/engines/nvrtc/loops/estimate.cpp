@@ -25,46 +25,46 @@ constexpr int64_t kReservedSharedByteSize = 1024;
 // The other constants were fitted together, so none is a measurement by itself.
 
 // Times, in microseconds.
-constexpr double kMemoryLatency = 0.88;
-constexpr double kOperandLatency = 0.19;  // of light loads that wait until they are used
-constexpr double kShuffleLatency = 0.015;
-constexpr double kBarrierLatency = 0.03;
-constexpr double kClusterLatency = 0.63;
+constexpr double kMemoryLatency = 0.85;
+constexpr double kOperandLatency = 0.21;  // of light loads that wait until they are used
+constexpr double kShuffleLatency = 0.014;
+constexpr double kBarrierLatency = 0.026;
+constexpr double kClusterLatency = 0.67;
 constexpr double kLaterPassTime = 1.1;
-constexpr double kBlockStartTime = 0.0013;
+constexpr double kBlockStartTime = 0.0007;
 
 // What a byte costs, against one that is streamed at full speed.
-constexpr double kReadOnlyCost = 0.93;  // with no writes to turn the bus around
-constexpr double kCachedReadCost = 0.56;
-constexpr double kPartialCost = 1.5;    // of partial states
+constexpr double kReadOnlyCost = 0.94;  // with no writes to turn the bus around
+constexpr double kCachedReadCost = 0.65;
+constexpr double kPartialCost = 1.6;    // of partial states
 constexpr double kSplitLoadCost = 1.7;  // in runs shorter than a sector
 constexpr double kSplitStoreCost = 1.5;
 
 // Surcharges on the time for memory.
-constexpr double kHalfLineCost = 0.051;
-constexpr double kSectorCost = 0.44;
+constexpr double kHalfLineCost = 0.054;
+constexpr double kSectorCost = 0.45;
 constexpr double kWaveCost = 0.068;      // on the first and last wave
-constexpr double kLockstepCost = 0.013;  // of having few blocks on a multiprocessor to take turns
-constexpr double kSpillCost = 0.74;
-constexpr double kChunkCost = 0.0036;  // for each chunk past two, as are the next two
-constexpr double kGuardedChunkCost = 0.0034;
-constexpr double kPassingOperandCost = 0.021;
-constexpr double kUnevenBlockCost = 0.019;  // if the warps do not divide among the schedulers
-constexpr double kPrefetchCost = 2;
+constexpr double kLockstepCost = 0.012;  // of having few blocks on a multiprocessor to take turns
+constexpr double kSpillCost = 0.64;
+constexpr double kChunkCost = 0.0057;  // for each chunk past two, as are the next two
+constexpr double kGuardedChunkCost = 0.0036;
+constexpr double kPassingOperandCost = 0.036;
+constexpr double kUnevenBlockCost = 0.018;  // if the warps do not divide among the schedulers
+constexpr double kPrefetchCost = 1.9;
 
 // Instructions of a thread.
-constexpr double kAccessInstructions = 3.1;
-constexpr double kEdgeInstructions = 2.4;
-constexpr double kRowInstructions = 2.8;
-constexpr double kExchangeInstructions = 2.3;
+constexpr double kAccessInstructions = 5;
+constexpr double kEdgeInstructions = 2.6;
+constexpr double kRowInstructions = 3.6;
+constexpr double kExchangeInstructions = 2.9;
 
 // How much of the hardware is of use.
 constexpr double kCoreBytesPerTime = 110000;
-constexpr double kIssueSlowdown = 1.2;
+constexpr double kIssueSlowdown = 1.1;
 constexpr double kCacheShare = 0.64;
-constexpr double kClusterCoreShare = 0.65;  // large clusters leave multiprocessors empty
-constexpr double kExposedShare = 0.34;      // of one wave's computing, which no other wave hides
-constexpr double kOperandRegisters = 0.4;   // for each word of a light load
+constexpr double kClusterCoreShare = 0.63;  // large clusters leave multiprocessors empty
+constexpr double kExposedShare = 0.2;       // of one wave's computing, which no other wave hides
+constexpr double kOperandRegisters = 0.36;  // for each word of a light load
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -138,7 +138,8 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
     streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE, is_staged(loop, chunking, step),
                         fastest(chunking.row_axes(loop), step.strides), fastest(chunking.col_axes, step.strides)});
     light_byte_count_ -= streams_.back().byte_count;
-    if (streams_.back().is_staged) staged_byte_size_ += chunking.staging == Staging::TRANSPOSED ? 2 * 4 * word_count : size;
+    if (streams_.back().is_staged)
+      staged_byte_size_ += chunking.staging == Staging::TRANSPOSED ? 2 * 4 * word_count : size;
     load_count_ += step.opcode == LOAD ? 1 : 0;
     load_word_count_ += step.opcode == LOAD ? word_count : 0;
   }
@@ -216,7 +217,8 @@ double Estimator::shared_memory_byte_size(const Tiling& tiling, const Effort& ef
   const int64_t source_count =
       (tiling.teams.part_count() > 1 ? tiling.teams.part_count() : 0) + (tiling.is_cluster ? tiling.split_count : 0);
   const int64_t slot_count = tiling.chunk_count * tiling.teams.member_count() * (tiling.teams.row_count + 1);
-  const double row_words = 2 * effort.row_state_size * real(source_count * tiling.tile_row_size()) + staged_byte_size_ / 4 * real(slot_count);
+  const double row_words = 2 * effort.row_state_size * real(source_count * tiling.tile_row_size()) +
+                           staged_byte_size_ / 4 * real(slot_count);
   const double column_words =
       column_state_size_ * real(tiling.teams.thread_count() * tiling.chunk_count * tiling.chunk_col_size);
   return 4 * std::max(row_words, tiling.teams.row_count > 1 ? column_words : 0) + kReservedSharedByteSize;
