@@ -166,10 +166,11 @@ class Rig:
         """The outputs of each listed plan. Only a rig that is limited to some engines may have none."""
         try:
             self.build([opgraph.heur_mode.A, opgraph.heur_mode.FALLBACK, opgraph.heur_mode.OPENSOURCE])
+            return [self.run(index) for index in range(self.graph.get_execution_plan_count())]
         except opgraph.cudnnGraphNotSupportedError:
             if not self.engines:
                 raise
-        return [self.run(index) for index in range(self.graph.get_execution_plan_count())]
+            return []
 
     def _place(self, tensor, dtype, offset, packing):
         if packing:

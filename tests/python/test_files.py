@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import Harness
 from torch.testing import assert_close
 
 import opgraph
+from helpers import Harness
 
 X, W = torch.arange(6.0).view(1, 2, 3) - 2, torch.arange(12.0).view(1, 3, 4) / 4
 WANT = (X @ W * 0.1).relu()

@@ -5,10 +5,10 @@ import re
 
 import pytest
 import torch
-from helpers import Harness
 from torch.testing import assert_close
 
 import opgraph
+from helpers import Harness
 
 ADD, AVG, MAX = opgraph.reduction_mode.ADD, opgraph.reduction_mode.AVG, opgraph.reduction_mode.MAX
 LOGICAL = opgraph.reshape_mode.LOGICAL

@@ -1,11 +1,10 @@
 #include "harness/problem.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <utility>
 
 #include "core/data_type.h"
-#include "core/text.h"
+#include "core/error.h"
 
 namespace opgraph::testing {
 namespace {
@@ -114,7 +113,7 @@ void Problem::finish() {
 }
 
 void require_good(const Status& status) {
-  if (status.is_bad()) throw std::runtime_error(concat(status.code, ": ", status.err_msg));
+  if (status.is_bad()) fail(status.code, status.code, ": ", status.err_msg);
 }
 
 }  // namespace opgraph::testing

@@ -8,6 +8,7 @@
 
 #include "catch_shim.h"
 #include "core/data_type.h"
+#include "core/error.h"
 #include "core/log.h"
 #include "runtime/engines.h"
 
@@ -91,13 +92,23 @@ bool passes(Trial& trial, const Handle& handle, int64_t index) {
   return faults.empty();
 }
 
-struct Tally {
-  int passed = 0;
-  int failed = 0;
-  int declined = 0;
-};
+enum class Outcome { PASSED, FAILED, DECLINED };
 
-std::map<std::string, Tally> tallies;
+Outcome outcome_of(Trial& trial, const Handle& handle, const std::string& engines, Plans plans) {
+  const int64_t plan_count = trial.plan(handle, engines, plans);
+  if (plan_count == 0) return Outcome::DECLINED;
+  bool has_passed = true;
+  try {
+    for (int64_t index = 0; index < plan_count; ++index) has_passed &= passes(trial, handle, index);
+  } catch (const Error& error) {
+    // Buffers that are less aligned than declared are planned for in the call, where a lone engine may decline.
+    if (engines.empty() || error.code() != ErrorCode::HEURISTIC_QUERY_FAILED) throw;
+    return Outcome::DECLINED;
+  }
+  return has_passed ? Outcome::PASSED : Outcome::FAILED;
+}
+
+std::map<std::string, std::map<Outcome, int>> tallies;
 
 }  // namespace
 
@@ -246,20 +257,18 @@ bool check_on_every_engine(const Case& test_case, Plans plans) {
       const std::string title =
           concat(handle.is_cuda() ? "cuda, " : "cpu, ", engines.empty() ? "all engines" : engines);
       INFO(title);
-      const int64_t plan_count = trial.plan(handle, engines, plans);
-      bool has_passed = true;
-      for (int64_t index = 0; index < plan_count; ++index) has_passed &= passes(trial, handle, index);
-      Tally& tally = tallies[title];
-      ++(plan_count == 0 ? tally.declined : has_passed ? tally.passed : tally.failed);
-      have_all_passed &= has_passed;
+      const Outcome outcome = outcome_of(trial, handle, engines, plans);
+      ++tallies[title][outcome];
+      have_all_passed &= outcome != Outcome::FAILED;
     }
   }
   return have_all_passed;
 }
 
 void print_tally() {
-  for (const auto& [title, tally] : tallies) {
-    std::printf("%s: %d passed, %d failed, %d declined\n", title.c_str(), tally.passed, tally.failed, tally.declined);
+  for (auto& [title, tally] : tallies) {
+    std::printf("%s: %d passed, %d failed, %d declined\n", title.c_str(), tally[Outcome::PASSED],
+                tally[Outcome::FAILED], tally[Outcome::DECLINED]);
   }
   tallies.clear();
 }
