@@ -32,6 +32,12 @@ bool is_awkward(const ir::Value& matrix, size_t k_axis) {
   return !has_unit_stride || matrix.alignment % kAlignment != 0;
 }
 
+/// A long depth that must be padded anyway is padded to whole cache lines, which are fetched nearly twice as fast.
+int64_t depth_padding(int64_t depth, int64_t multiple) {
+  const int64_t line_size = 8 * multiple;
+  return round_up(depth, depth % multiple != 0 && depth >= 4 * line_size ? line_size : multiple) - depth;
+}
+
 bool align(Editor& editor, const Node& node, bool should_align_result) {
   if (!node.is(ops::kMatmul)) return false;
   const ValueId c = node.output("C");
@@ -39,7 +45,7 @@ bool align(Editor& editor, const Node& node, bool should_align_result) {
   const size_t row_axis = col_axis - 1;
   const int64_t multiple = elements_in_alignment(editor.type(node.input("A")));
   const auto shortfall = [&](int64_t size) { return round_up(size, multiple) - size; };
-  const int64_t k_padding = shortfall(editor.dims(node.input("A"))[col_axis]);
+  const int64_t k_padding = depth_padding(editor.dims(node.input("A"))[col_axis], multiple);
   const int64_t n_padding = should_align_result ? shortfall(editor.dims(c)[col_axis]) : 0;
   if (should_align_result && n_padding == 0 && !is_awkward(editor.graph()[c], col_axis)) return false;
 

@@ -20,8 +20,8 @@ constexpr std::array kRewrites = {
     Rewrite{"convolution as matmul", passes::convolve_points_by_matmul},
     Rewrite{"casts apart", passes::cast_products_apart},
     Rewrite{"channels last", passes::convolve_channels_last},
-    Rewrite{"aligned results", passes::align_matmul_results},
     Rewrite{"aligned operands", passes::align_matmul_operands},
+    Rewrite{"aligned results", passes::align_matmul_results},
 };
 
 /// Larger graphs get fewer plans, so that planning them takes no longer than planning this many nodes once.

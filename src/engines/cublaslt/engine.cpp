@@ -33,6 +33,10 @@ double estimate_time(const Problem& problem, const ir::Graph& piece, const Devic
   const Matrix& d = problem.d;
   const double write_time =
       static_cast<double>(byte_size(d.type, problem.batch_size * d.row_size * d.col_size)) / device.bytes_per_time;
+  // A long sum into few tiles is split, and added up by a second kernel.
+  const int64_t tile_count = problem.batch_size * ceil_div(d.row_size, 64) * ceil_div(d.col_size, 64);
+  const int64_t depth_size = problem.a.is_transposed ? problem.a.stored.row_size : problem.a.stored.col_size;
+  if (2 * tile_count <= device.core_count && depth_size >= 2048) ++efficiency.launch_count;
   return plan::estimate(piece, device, efficiency) + kStartTime + 0.35 * write_time;
 }
 

@@ -44,10 +44,13 @@ double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, d
   const MatmulShape& shape = problem.shape;
   const double copied_byte_size = line_cost(shape.a) * static_cast<double>(tiling.row_size) +
                                   line_cost(shape.b[0]) * static_cast<double>(tiling.col_size * std::ssize(shape.b));
+  // A small tile has a deep ring if it has its multiprocessor to itself, and a shallow one if it shares it.
+  const double copy_rate =
+      kCopiedBytesPerTime * (tiling.teamwork != Teamwork::ALONE ? 1 : (tiling.blocks_per_core == 1 ? 1.2 : 0.9));
   const double core_rate = 1.055 * device.tensor_operations_per_time / device.core_count;
   const double step_time =
       std::max(2 * kHopperStepSize * area * static_cast<double>(problem.shape.b.size()) / core_rate,
-               copied_byte_size / kCopiedBytesPerTime);
+               copied_byte_size / copy_rate);
   const double main_time = static_cast<double>(problem.step_count()) * step_time * (tiling.cluster_size > 1 ? 1 : 1.03);
   const double instruction_count = problem.instruction_count + (tiling.is_direct ? 0 : 12.0 / tiling.width);
   const double issue_time = area * instruction_count / kInstructionsPerTime;
