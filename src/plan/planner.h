@@ -13,8 +13,9 @@
 
 namespace opgraph::plan {
 
-/// The notes that callers filter plans by. Some plan has neither.
-inline constexpr std::array kRiskyNotes = {NumericalNote::DOWN_CONVERT_INPUTS, NumericalNote::NONDETERMINISTIC};
+/// The notes that callers filter plans by. Some plan has none of them.
+inline constexpr std::array kRiskyNotes = {NumericalNote::DOWN_CONVERT_INPUTS, NumericalNote::NONDETERMINISTIC,
+                                           NumericalNote::WINOGRAD};
 
 /// All that decides a plan, given the graph, the device and the engines.
 struct Recipe {
@@ -41,7 +42,7 @@ class Planner {
   /// `filter` applies to the nodes that have none of their own.
   Planner(ir::Graph graph, Target target, std::span<const Engine* const> engines, std::string_view filter);
 
-  /// The best plans under a policy, best first. If all have one of kRiskyNotes, one that has neither follows.
+  /// The best plans under a policy, best first. If all have one of kRiskyNotes, one that has none follows.
   /// Fails with HEURISTIC_QUERY_FAILED if there is none.
   std::vector<Plan> rank(const Policy& policy, size_t most_plans);
   Plan plan(const Recipe& recipe);
