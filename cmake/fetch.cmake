@@ -1,5 +1,8 @@
 # opgraph_fetch(NAME DEBIAN_PACKAGE URL SHA256) adds a dependency that find_package did not find, from its source.
 
+if(POLICY CMP0135)
+  cmake_policy(SET CMP0135 NEW)
+endif()
 include(FetchContent)
 
 function(opgraph_fetch name debian_package url sha256)
@@ -16,7 +19,6 @@ function(opgraph_fetch name debian_package url sha256)
                           "Run scripts/setup, or install it yourself: apt-get install ${debian_package}")
     endif()
   endif()
-  set(CMAKE_POLICY_DEFAULT_CMP0135 NEW)
   FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256})
   FetchContent_MakeAvailable(${name})
 endfunction()

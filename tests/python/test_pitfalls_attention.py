@@ -11,7 +11,7 @@ import torch
 
 import opgraph
 from attention_problem import Options, Problem, per_batch
-from rig import Packing, Rig, assert_close, rigs, seeded, strides_of
+from rig import Packing, Rig, assert_close, rigs, strides_of
 
 INF = math.inf
 
@@ -230,5 +230,4 @@ RANDOM_REPEATS = {
 
 @pytest.mark.parametrize("name", RANDOM_REPEATS)
 def test_with_random_data(device, dtype, name):
-    seeded(0)
     Problem(Options(dtype=dtype, has_backward=True, **RANDOM_REPEATS[name])).check(device)

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from rig import GUARD_BYTE_SIZE, POISON, Buffer, Rig, assert_close, seeded, strides_of
+from rig import GUARD_BYTE_SIZE, POISON, Buffer, Rig, assert_close, strides_of
 
 LOADER = """
 import json, sys, opgraph, torch
@@ -42,7 +42,6 @@ def test_a_plan_file_runs_in_another_process(device, origin, tmp_path, monkeypat
     """A file from another device is planned again."""
     if origin == "the CPU" and device == "cpu":
         pytest.skip("this needs a second device")
-    seeded(0)
     x, w = random_block([2, 3, 40, 64], torch.float16)
     rig = Rig("cpu" if origin == "the CPU" else device)
     tensors = declare_block(rig, x, w, torch.float16)
@@ -59,7 +58,6 @@ def test_a_plan_file_runs_in_another_process(device, origin, tmp_path, monkeypat
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_shapes_may_be_overridden_within_the_workspace_that_was_queried(device, dtype):
-    seeded(0)
     rig = Rig(device, is_override_shape_enabled=True)
     x_tensor, w_tensor, y_tensor = declare_block(rig, *random_block([2, 2, 24, 64], dtype), dtype)
     rig.build().graph.build_plans()

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import opgraph
-from rig import Rig, assert_close, seeded
+from rig import Rig, assert_close
 
 TOKENS = 32768
 WINDOW = 48
@@ -33,7 +33,6 @@ def test_the_workspace_of_attention_is_linear_in_the_length(device, dtype, cols)
 @pytest.mark.parametrize(("dtype", "cols"), [(torch.float32, 12), (torch.bfloat16, 64)])
 def test_attention_over_32k_tokens(device, dtype, cols):
     """The window keeps the work small, and lets PyTorch check the last rows from the last keys alone."""
-    seeded(0)
     mask = {"diagonal_band_left_bound": WINDOW, "diagonal_band_right_bound": 0}
     rig, values, outputs = long_attention(device, dtype, TOKENS, cols, **mask)
     results = rig.run()
@@ -51,7 +50,6 @@ def test_attention_over_32k_tokens(device, dtype, cols):
 @pytest.mark.parametrize("operation", ["pointwise", "reduction", "matmul"])
 def test_offsets_may_pass_2_to_the_31(device, operation):
     """Only two rows of the 4 GiB are touched, so a host needs no memory for the rest."""
-    seeded(0)
     dims, strides = [2, 16, 32], [2**31 + 64, 32, 1]
     values = torch.randn(dims).half()
     far = torch.empty_strided(dims, strides, dtype=torch.float16, device=device)
