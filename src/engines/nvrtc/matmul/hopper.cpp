@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <iterator>
 
 #include "engines/nvrtc/matmul/generators.h"
-#include "engines/nvrtc/matmul/hopper_tiling.h"
+#include "engines/nvrtc/matmul/hopper_offers.h"
 
 namespace opgraph::nvrtc {
 namespace {
@@ -149,14 +148,14 @@ void emit_definitions(Source& source, const HopperProblem& problem, const Hopper
   source.line("using Way = ", tiling.is_direct ? "DirectWay;" : "StagedWay;");
   emit_coordinates(source, "a_coordinates", shape, a);
   emit_coordinates(source, "b_coordinates", shape, b);
-  emit_multiply(source, shape, tiling.col_size * std::ssize(shape.b));
+  emit_multiply(source, shape, tiling.line_count);
   source.line();
   source.line("#include \"hopper_matmul.cuh\"");
 }
 
 Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
   const HopperProblem problem(piece, target.device);
-  const HopperTiling tiling = HopperTiling::from_knobs(knobs, problem, target.device);
+  const HopperTiling tiling(hopper_choice(knobs), problem, target.device);
   Source source = begin_source(piece);
   problem.epilogue.emit_struct(source, tiling.width);
   emit_definitions(source, problem, tiling);

@@ -1,8 +1,7 @@
-// How the Hopper matmul divides its work, and how long that takes.
+// How the Hopper matmul divides its work.
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "engines/nvrtc/matmul/hopper_problem.h"
 
@@ -21,11 +20,11 @@ struct HopperChoice {
 /// A choice, and all that follows from it.
 struct HopperTiling : HopperChoice {
   HopperTiling(const HopperChoice& choice, const HopperProblem& problem, const Device& device);
-  static HopperTiling from_knobs(const plan::Knobs& knobs, const HopperProblem& problem, const Device& device);
 
   int64_t group_count = 1;
-  int64_t row_size = 0;   ///< of a tile
-  int64_t sum_count = 0;  ///< of a thread
+  int64_t row_size = 0;    ///< of a tile
+  int64_t line_count = 0;  ///< of B in a tile, in all the products
+  int64_t sum_count = 0;   ///< of a thread
   int64_t patch_count = 0;
   int64_t cluster_count = 0;
   int64_t blocks_per_core = 1;
@@ -36,12 +35,13 @@ struct HopperTiling : HopperChoice {
   int64_t early_run_count = 0;
   int64_t chunk_col_size = 0;
 
-  int64_t stage_byte_size = 0;
   int64_t stage_count = 0;
   int64_t shared_memory_byte_size = 0;
-};
 
-/// The few tilings that are estimated to be the fastest.
-std::vector<plan::Offer> hopper_offers(const ir::Graph& piece, const HopperProblem& problem, const Device& device);
+ private:
+  void deal_tiles(const MatmulShape& shape, const Device& device);
+  void choose_way(const HopperProblem& problem);
+  void fill_shared_memory(const HopperProblem& problem, const Device& device);
+};
 
 }  // namespace opgraph::nvrtc
