@@ -101,16 +101,21 @@ AxisSet axes_after_transposed(const Loop& loop) {
   return 0;
 }
 
-/// Stands in for the last chunking where that has no full vectors. Those that are vectors both ways transpose in
-/// registers.
+/// Whether staging may beat a chunking. One that has vectors both ways transposes in registers.
+bool is_worth_staging(const Loop& loop, const Tiling& chunking, Staging staging) {
+  if (chunking.row_count(loop) < kWarpSize) return false;
+  if (staging == Staging::TRANSPOSED) return std::min(chunking.chunk_row_size, chunking.chunk_col_size) == 1;
+  const int64_t full_size = full_vector_size(loop, contiguous_accesses(loop, chunking.col_axes));
+  return (chunking.has_edges() || chunking.chunk_col_size < full_size) && chunking.col_count(loop) <= kMaxChunkSize &&
+         !reduces_over(loop, chunking.row_axes(loop));
+}
+
+/// Adds a rival to the last chunking.
 void add_staged_chunking(const Loop& loop, Staging staging, std::vector<Tiling>& found) {
-  const Tiling last = found.back();
-  const Tiling staged{.col_axes = last.col_axes, .staging = staging};
-  const bool is_of_use = staging == Staging::TRANSPOSED
-      ? std::min(last.chunk_row_size, last.chunk_col_size) == 1 && staged.col_count(loop) >= kWarpSize
-      : (last.has_edges() || last.chunk_col_size < full_vector_size(loop, contiguous_accesses(loop, last.col_axes))) && staged.col_count(loop) <= kMaxChunkSize && !reduces_over(loop, staged.row_axes(loop));
+  const Tiling staged{.col_axes = found.back().col_axes, .staging = staging};
   const auto can_stage = [&](const Instruction& instruction) { return is_staged(loop, staged, instruction); };
-  if (is_of_use && staged.row_count(loop) >= kWarpSize && std::ranges::any_of(loop.body, can_stage)) found.push_back(staged);
+  if (is_worth_staging(loop, found.back(), staging) && std::ranges::any_of(loop.body, can_stage))
+    found.push_back(staged);
 }
 
 bool has_scattered_access(const Loop& loop, const Tiling& tiling) {
@@ -140,13 +145,13 @@ std::vector<Tiling> chunkings(const Loop& loop) {
     const AxisSet others = all & ~loop.row_axes;
     const bool should_swap = !is_bound && (others & last) != 0 && reduces_over(loop, others);
     add_chunkings(loop, should_swap ? others : loop.row_axes, found);
- add_staged_chunking(loop, Staging::WHOLE_ROWS, found);
+    add_staged_chunking(loop, Staging::WHOLE_ROWS, found);
     return found;
   }
   add_chunkings(loop, all, found);
   if (const AxisSet col_axes = axes_after_transposed(loop); col_axes != 0) {
     add_chunkings(loop, col_axes, found);
-    add_staged_chunking(loop, Staging::TRANSPOSED, found);
+    add_staged_chunking(loop, loop.size(col_axes) < kWarpSize ? Staging::WHOLE_ROWS : Staging::TRANSPOSED, found);
   } else if (last != all && has_scattered_access(loop, found.front())) {
     add_chunkings(loop, last, found);
   }

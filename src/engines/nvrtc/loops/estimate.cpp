@@ -136,7 +136,8 @@ Estimator::Estimator(const fusion::Loop& loop, const Tiling& chunking, const Dev
       continue;
     }
     streams_.push_back({size * real(loop.size(step.axes)), size, step.opcode == STORE, is_staged(loop, chunking, step),
-                        fastest(chunking.row_axes(loop), step.strides), fastest(chunking.col_axes, step.strides)});
+                        runs.row == Run::SCATTERED, fastest(chunking.row_axes(loop), step.strides),
+                        fastest(chunking.col_axes, step.strides)});
     light_byte_count_ -= streams_.back().byte_count;
     if (streams_.back().is_staged)
       staged_byte_size_ += chunking.staging == Staging::TRANSPOSED ? 2 * 4 * word_count : size;
@@ -173,7 +174,8 @@ double Estimator::memory_time(const Tiling& tiling, const Effort& effort, double
   for (const Stream& stream : streams_) {
     int64_t run_size =
         stream.col.stride == 1 ? std::min(stream.col.extent, inner_lane_count * tiling.chunk_col_size) : 1;
-    if (stream.row.stride == run_size) run_size *= std::min(stream.row.extent, row_lane_count * tiling.chunk_row_size);
+    if (stream.row.stride == run_size && !stream.skips_rows)
+      run_size *= std::min(stream.row.extent, row_lane_count * tiling.chunk_row_size);
     if (stream.col.stride == run_size && run_size > 1) run_size *= outer_lane_count;
     if (stream.is_staged) run_size = tiling.teams.row_count;
     (stream.is_store ? written_bytes : read_bytes) +=

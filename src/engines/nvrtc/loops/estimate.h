@@ -23,6 +23,7 @@ class Estimator {
     double element_byte_size;
     bool is_store;
     bool is_staged;
+    bool skips_rows;  ///< whether neighbouring teams are a chunk apart in each access
     Digit row;
     Digit col;
   };
