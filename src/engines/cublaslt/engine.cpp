@@ -17,7 +17,10 @@ constexpr int kOfferCount = 3;
 double alignment_efficiency(const Problem& problem) {
   if (bit_size(problem.a.stored.type) > 16) return 1;
   const int64_t alignment = problem.alignment();
-  if (alignment >= 16) return 1;
+  const auto fills_cache_lines = [](const Matrix& matrix) {
+    return byte_size(matrix.type, matrix.leading_stride()) % 128 == 0;
+  };
+  if (alignment >= 16) return fills_cache_lines(problem.a.stored) && fills_cache_lines(problem.b.stored) ? 1 : 0.83;
   return alignment >= 4 ? 0.3 : 0.12;
 }
 

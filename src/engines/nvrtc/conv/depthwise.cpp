@@ -70,7 +70,8 @@ std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::T
   const Epilogue epilogue(piece, conv.result);
   const Device& device = target.device;
   const StripTiling tiling = choose_strips(piece, conv, epilogue, device);
-  const double instruction_count = 1.25 * static_cast<double>(conv.tap_count()) + epilogue.instruction_count() +
+  const double tap_cost = conv.tap_count() <= 25 ? 1.25 : 3;  // a larger filter leaves registers for few warps
+  const double instruction_count = tap_cost * static_cast<double>(conv.tap_count()) + epilogue.instruction_count() +
                                    24.0 / static_cast<double>(tiling.width);
   const double issue_time = static_cast<double>(volume(piece[conv.tensors.y].dims)) * instruction_count /
                             (0.35 * device.float_operations_per_time);

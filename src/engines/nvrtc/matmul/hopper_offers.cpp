@@ -9,6 +9,8 @@
 namespace opgraph::nvrtc {
 namespace {
 
+constexpr double kLineByteSize = 2 * kHopperStepSize;
+
 // Measured on an H100, for one multiprocessor, in microseconds.
 constexpr double kCopiedBytesPerTime = 83e3;
 constexpr double kEpilogueBytesPerTime = 35e3;
@@ -24,7 +26,7 @@ bool is_practical(const HopperTiling& tiling, const HopperProblem& problem) {
 /// The bytes that copying one step of a line is worth. A step that straddles two cache lines costs nearly double.
 double line_cost(const Matrix& matrix) {
   const int64_t stride = matrix.is_along_depth() ? matrix.outer_stride : matrix.depth_stride;
-  return 128 * (stride % kHopperStepSize == 0 || stride < kHopperStepSize ? 1 : 1.7);
+  return kLineByteSize * (stride % kHopperStepSize == 0 || stride < kHopperStepSize ? 1 : 1.7);
 }
 
 /// Of the products of one tile: the tensor cores or the copy engine set the pace.
@@ -36,8 +38,9 @@ double products_time(const HopperTiling& tiling, const HopperProblem& problem, c
   double copy_rate = kCopiedBytesPerTime;
   // A small tile has a deep ring if it has its multiprocessor to itself, and a shallow one if it shares it.
   if (tiling.teamwork == Teamwork::ALONE) copy_rate *= tiling.blocks_per_core == 1 ? 1.2 : 0.9;
+  const double b_line_cost = tiling.cluster_size > 1 ? kLineByteSize : line_cost(shape.b[0]);
   const double step_time = std::max(2 * kHopperStepSize * row_size * col_size / core_rate,
-                                    (line_cost(shape.a) * row_size + line_cost(shape.b[0]) * col_size) / copy_rate);
+                                    (line_cost(shape.a) * row_size + b_line_cost * col_size) / copy_rate);
   return static_cast<double>(problem.step_count()) * step_time * (tiling.cluster_size > 1 ? 1 : 1.03);
 }
 
