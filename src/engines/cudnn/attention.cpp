@@ -17,9 +17,10 @@ namespace {
 /// The most workspace that the deterministic backward pass may take; it grows with the square of the length.
 constexpr double kScoreByteLimit = 1 << 30;
 
-/// SEQ_LEN_Q and SEQ_LEN_KV are not among them, nor are ragged and paged tensors, which need those. Given lengths, cuDNN
-/// (9.14 and 9.19) lets NaN in the padding through, and leaves the outputs of an empty sequence unwritten.
-constexpr std::string_view kKnownPorts = "Q, K, V, SCALE, BIAS, SLOPES, SINK, SEED, OFFSET, O, STATS, RNG_DUMP, DO, DQ, DK, DV";
+/// SEQ_LEN_Q and SEQ_LEN_KV are not among them, nor are ragged and paged tensors, which need those. Given lengths,
+/// cuDNN (9.14 and 9.19) lets NaN in the padding through, and leaves the outputs of an empty sequence unwritten.
+constexpr std::string_view kKnownPorts =
+    "Q, K, V, SCALE, BIAS, SLOPES, SINK, SEED, OFFSET, O, STATS, RNG_DUMP, DO, DQ, DK, DV";
 
 /// Q, K, V, O and their gradients, whose rows cuDNN moves 16 bytes at a time.
 void check_rows(const ir::Graph& piece, ir::ValueId id, DataType type) {
@@ -35,7 +36,8 @@ void check_rows(const ir::Graph& piece, ir::ValueId id, DataType type) {
 
 void check_port(const ir::Graph& piece, std::string_view port, ir::ValueId id, DataType type) {
   const ir::Value& value = piece[id];
-  decline_unless(index_of_item(kKnownPorts, port).has_value(), "its attention has no ", port, ", or none that keeps to opgraph's rules");
+  decline_unless(index_of_item(kKnownPorts, port).has_value(), "its attention has no ", port,
+                 ", or none that keeps to opgraph's rules");
   decline_unless(extent(value.dims, value.strides) <= std::numeric_limits<int32_t>::max(), piece.label(id),
                  " spans 2^31 elements or more");
   if (index_of_item("Q, K, V, O, DO, DQ, DK, DV", port)) {
@@ -50,7 +52,7 @@ void check_port(const ir::Graph& piece, std::string_view port, ir::ValueId id, D
     check_rows(piece, id, value.type);
   } else {
     decline_unless(value.storage == ir::Storage::DEVICE && value.type == DataType::FLOAT && value.alignment >= 16 &&
-                   is_packed(value.dims, value.strides, row_major_order(4)),
+                       is_packed(value.dims, value.strides, row_major_order(4)),
                    piece.label(id), " is not a packed and aligned tensor of FLOAT");
   }
 }
@@ -72,6 +74,8 @@ void check_masks(const ir::Graph& piece, const ir::Node& node, const Device& dev
                  "the band must hold the diagonal");
   decline_unless(!node.get<bool>("keeps_nan_rows") || !(has_band || node.has_input("BIAS")),
                  "a row with no visible key must give NaN here, and it gives zeros");
+  decline_unless(node.is(ops::kAttention) || !(node.has_input("BIAS") || node.has_input("SLOPES")),
+                 "with a bias or slopes, its backward pass is wrong in some combinations");
   decline_unless(!node.has_output("RNG_DUMP") || !has_band, "it dumps no dropout mask for the tiles outside a band");
   decline_unless(node.get<double>("dropout_probability") == 0 || ops::draws_as_cudnn(piece, node, device),
                  "on this GPU its dropout mask is not known to be that of opgraph's kernels");

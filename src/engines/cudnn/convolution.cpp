@@ -15,6 +15,8 @@ namespace {
 
 /// How many of cuDNN's best configurations are offered, for mode B and autotuning to choose from.
 constexpr int kRankCount = 6;
+/// Further down, some of those for a weight gradient lose precision with no note to say so (cuDNN 9.14).
+constexpr int kWgradRankCount = 2;
 
 bool has_channels_last(const ir::Value& value) {
   return is_packed(value.dims, value.strides, channels_last_order(value.rank()));
@@ -110,6 +112,9 @@ std::vector<plan::Offer> propose_convolution(const ir::Graph& piece, const plan:
   const Convolution conv(piece);
   check_memory(piece);
   check_types(piece, conv);
+  decline_unless(
+      !conv.node.is(ops::kConvWgrad) || conv.node.get<Dims>("pre_padding") == conv.node.get<Dims>("post_padding"),
+      "some of its weight gradients are wrong with uneven padding");
   if (piece.nodes.size() > 1) check_epilogue(piece, conv);
 
   const DataType type = piece[conv.node.inputs[0]].type;
@@ -127,7 +132,7 @@ std::vector<plan::Offer> propose_convolution(const ir::Graph& piece, const plan:
     if (may_be_nondeterministic) made.numerical_notes.insert(NumericalNote::NONDETERMINISTIC);
     if (piece.nodes.size() > 1) made.behavior_notes.insert(BehaviorNote::RUNTIME_COMPILATION);
   };
-  for (int rank = 0; rank < kRankCount; ++rank) {
+  for (int rank = 0; rank < (conv.node.is(ops::kConvWgrad) ? kWgradRankCount : kRankCount); ++rank) {
     offer(rank, false);
     if (rank == 0 && !conv.node.is(ops::kConvFprop) && piece.nodes.size() == 1) offer(rank, true);
   }

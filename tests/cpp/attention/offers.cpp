@@ -88,6 +88,7 @@ TEST_CASE("cuDNN declines the attention that it gets wrong", "[attention]") {
   const plan::Engine& engine = engine_named("cudnn");
   CHECK(refusal(engine, "right=0, hq=4, hk=2, dropout=0.1, modifier=cap, stats").empty());
   CHECK_THAT(refusal(engine, "lkv=3"), ContainsSubstring("SEQ_LEN_Q"));
+  CHECK_THAT(refusal(engine, "backward, slopes"), ContainsSubstring("wrong in some combinations"));
   CHECK_THAT(refusal(engine, "scale=-1"), ContainsSubstring("it needs a positive scale"));
   CHECK_THAT(refusal(engine, "type=FLOAT"), ContainsSubstring("is for HALF and BFLOAT16, not FLOAT"));
   CHECK_THAT(refusal(engine, "unaligned"), ContainsSubstring("aligned to 16 bytes"));
@@ -116,7 +117,8 @@ TEST_CASE("Both GPU engines draw one dropout mask", "[attention][gpu]") {
 TEST_CASE("Random attention is right on each GPU engine", "[attention][gpu]") {
   const Device device = required_gpu();
   const plan::Engine& engine = engine_named(GENERATE("cudnn", "nvrtc"));
-  const Options settings(concat("seed=0", environment("OPGRAPH_TEST_SEED"), ", count=0", environment("OPGRAPH_TEST_COUNT")));
+  const Options settings(
+      concat("seed=0", environment("OPGRAPH_TEST_SEED"), ", count=0", environment("OPGRAPH_TEST_COUNT")));
   const int64_t count = settings.integer("count") == 0 ? 20 : settings.integer("count");
   for (int64_t seed = settings.integer("seed"); seed < settings.integer("seed") + count; ++seed) {
     const std::string options = random_attention(seed, !engine.is_own());

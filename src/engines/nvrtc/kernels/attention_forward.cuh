@@ -23,6 +23,8 @@ class ForwardBlock {
   static constexpr int kStageSize = kKeyCount * (KeyTile::kRowStride + ValueTile::kRowStride);
   static constexpr int kTileCount = (Problem::kQRowSize * Tiling::kHeadCount + kQueryCount - 1) / kQueryCount;
   static constexpr int kGroupCount = Problem::kQHeadSize / Tiling::kHeadCount;
+  static constexpr bool kIsReadOnce =
+      kTileCount == 1 && kGroupCount == Problem::kKHeadSize && Tiling::kKeyWarpCount > 1;
 
   struct RowFactors {
     Real rows[Sums::kRowCount];
@@ -96,12 +98,12 @@ class ForwardBlock {
   }
 
   void fetch_keys(int tile_idx, int stage_idx) const {
-    fetch_tile<kThreadCount, kKeyCount, Problem::kQkColSize>(
+    fetch_tile<kThreadCount, kKeyCount, Problem::kQkColSize, kIsReadOnce>(
         key_tile(stage_idx), problem_.k, key_rows(Problem::kKHeadSize, tile_idx), sequence_.kv_length);
   }
 
   void fetch_values(int tile_idx, int stage_idx, int first_col_idx) const {
-    fetch_tile<kThreadCount, kKeyCount, Problem::kVColSize>(
+    fetch_tile<kThreadCount, kKeyCount, Problem::kVColSize, kIsReadOnce>(
         value_tile(stage_idx), problem_.v, key_rows(Problem::kVHeadSize, tile_idx), sequence_.kv_length, first_col_idx);
   }
 

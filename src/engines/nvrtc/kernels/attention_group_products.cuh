@@ -86,7 +86,7 @@ struct GroupProducts {
     return factors;
   }
 
-  template <class Result, class Tile>
+  template <bool kMayCancel = false, class Result, class Tile>
   static void dot_rows(Result& result, Tile a, Tile b) {
     const Tile group_rows = a.from(-16 * (warp_idx() % 4));
     begin_products();

@@ -61,12 +61,12 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
       Scores dp;
       Products::dot_rows(scores, this->kept_qk().from(first_warp_row_idx_), q_tile);
       if constexpr (kMakesDk) {
-        Products::dot_rows(dp, this->kept_v().from(first_warp_row_idx_), do_tile);
+        Products::template dot_rows<true>(dp, this->kept_v().from(first_warp_row_idx_), do_tile);
         refill();
-Products::wait(scores, dp);
+        Products::wait(scores, dp);
       } else {
         refill();
-Products::wait(scores);
+        Products::wait(scores);
         dp = {};
       }
       differentiate(scores, dp, rows);

@@ -255,8 +255,9 @@ struct WarpProducts {
     return Factors<Math, Weights>::of(weights);
   }
 
-  /// The product of the first rows of `a` and the transpose of the first rows of `b`.
-  template <class Result, class Tile>
+  /// The product of the first rows of `a` and the transpose of the first rows of `b`. With `kMayCancel`
+  /// the result is about to lose its leading digits, so its sums are kept short where that matters.
+  template <bool kMayCancel = false, class Result, class Tile>
   static void dot_rows(Result& result, Tile a, Tile b) {
     result = {};
 #pragma unroll 8
@@ -265,8 +266,16 @@ struct WarpProducts {
       unrolled<Result::kBandCount>([&](int band) { bands[band] = Math::load_a(a.from(16 * band, term_idx)); });
       unrolled<Result::kColSize / Math::kWidth>([&](int step) {
         const typename Math::B cols = Math::load_b_transposed(b.from(step * Math::kWidth, term_idx));
-        unrolled<Result::kBandCount>(
-            [&](int band) { Math::accumulate(&result.blocks[band][step * Math::kWidth / 8], bands[band], cols); });
+        unrolled<Result::kBandCount>([&](int band) {
+          auto* blocks = &result.blocks[band][step * Math::kWidth / 8];
+          if constexpr (kMayCancel && Math::kNeedsShortSums) {
+            typename Math::Real short_sums[Math::kWidth / 8][4] = {};
+            Math::accumulate(short_sums, bands[band], cols);
+            unrolled<Math::kWidth / 2>([&](int i) { blocks[i / 4][i % 4] += short_sums[i / 4][i % 4]; });
+          } else {
+            Math::accumulate(blocks, bands[band], cols);
+          }
+        });
       });
     }
   }

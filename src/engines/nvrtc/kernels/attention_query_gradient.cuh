@@ -50,23 +50,23 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
                                                 first_.head_idx, tile_idx * kStreamedCount);
     };
     Sums sums = {};
-const auto use = [&](int tile_idx, int stage_idx, auto refill) {
-          const int first_key_idx = tile_idx * kStreamedCount;
-          const auto k_tile = this->streamed_qk(stage_idx);
-          Scores scores;
-          Scores dp;
-          Products::dot_rows(scores, this->kept_qk().from(first_warp_row_idx_), k_tile);
-          Products::dot_rows(dp, this->kept_v().from(first_warp_row_idx_), this->streamed_v(stage_idx));
-          refill();
-Products::wait(scores, dp);
-          differentiate(scores, dp, first_key_idx);
-          this->template substitute<Problem::kQkColSize>(
-              k_tile, problem_.k_for_dq, this->key_rows(Problem::kKHeadSize, first_.head_idx, first_key_idx),
-              sequence_.kv_length);
-          Products::add_weighted_rows(sums, Products::convert(scores), k_tile.from(0, first_col_idx));
-          Products::wait(sums);
-};
-stream_tiles<Products, Tiling::kStageCount>(tiles_of(keys, kStreamedCount), is_wanted, fetch, use);
+    const auto use = [&](int tile_idx, int stage_idx, auto refill) {
+      const int first_key_idx = tile_idx * kStreamedCount;
+      const auto k_tile = this->streamed_qk(stage_idx);
+      Scores scores;
+      Scores dp;
+      Products::dot_rows(scores, this->kept_qk().from(first_warp_row_idx_), k_tile);
+      Products::template dot_rows<true>(dp, this->kept_v().from(first_warp_row_idx_), this->streamed_v(stage_idx));
+      refill();
+      Products::wait(scores, dp);
+      differentiate(scores, dp, first_key_idx);
+      this->template substitute<Problem::kQkColSize>(
+          k_tile, problem_.k_for_dq, this->key_rows(Problem::kKHeadSize, first_.head_idx, first_key_idx),
+          sequence_.kv_length);
+      Products::add_weighted_rows(sums, Products::convert(scores), k_tile.from(0, first_col_idx));
+      Products::wait(sums);
+    };
+    stream_tiles<Products, Tiling::kStageCount>(tiles_of(keys, kStreamedCount), is_wanted, fetch, use);
     return sums;
   }
 

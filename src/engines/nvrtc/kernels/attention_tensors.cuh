@@ -121,7 +121,7 @@ struct TileRows {
 
 /// The whole block fills `kRowCount` rows of a tile from a port of `kColSize` columns, starting at `first_col_idx`.
 /// What lies past `length` or the last column becomes zero. The copies may still be under way when it returns.
-template <int kThreadCount, int kRowCount, int kColSize, class Tile, class Port, class Rows>
+template <int kThreadCount, int kRowCount, int kColSize, bool kIsReadOnce = false, class Tile, class Port, class Rows>
 inline void fetch_tile(Tile tile, const Port& port, Rows rows, int length, int first_col_idx = 0) {
   using Stored = typename Tile::Stored;
   constexpr int kUnitSize = 16 / sizeof(Stored);
@@ -145,7 +145,7 @@ inline void fetch_tile(Tile tile, const Port& port, Rows rows, int length, int f
     const auto copy = [&](Stored* unit_ptr, Row row, int col_idx, bool exists) {
       const auto* source_ptr = port.ptr + (exists || !Port::kIsPaged ? port.rows(row) + col_idx : 0);
       if constexpr (kIsSame<typename Port::Element, const Stored>) {
-        copy_async(unit_ptr, source_ptr, exists);
+        (kIsReadOnce ? copy_async_once : copy_async)(unit_ptr, source_ptr, exists);
       } else {
         decltype(load_vector<kUnitSize>(source_ptr, 0)) source = {};
         if (exists) source = load_vector<kUnitSize>(source_ptr, 0);
@@ -231,8 +231,8 @@ inline void stream_tiles(Range tiles, IsWanted is_wanted, Fetch fetch, Use use) 
     Products::publish_tiles();
     __syncthreads();
     use(used_idx, stage_idx, [&] {
- if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
-});
+      if constexpr (kStageCount > 1) fetch_next((stage_idx + kStageCount - 1) % kStageCount);
+    });
     used_idx = wanted_from(used_idx + 1);
   }
   commit_copies();

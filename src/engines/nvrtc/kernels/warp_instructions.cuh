@@ -21,6 +21,15 @@ inline void copy_async(void* shared_ptr, const void* global_ptr, bool should_rea
                "l"(global_ptr), "r"(should_read ? 16 : 0));
 }
 
+/// The same for bytes that nobody will read again, which are the first to leave the L2 cache.
+inline void copy_async_once(void* shared_ptr, const void* global_ptr, bool should_read) {
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(shared_address(shared_ptr)),
+      "l"(global_ptr), "r"(should_read ? 16 : 0), "l"(policy));
+}
+
 /// Makes a group of the copies that this thread has started since the last group.
 inline void commit_copies() { asm volatile("cp.async.commit_group;"); }
 
