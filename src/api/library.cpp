@@ -26,16 +26,10 @@ std::vector<std::pair<std::string, std::string>> versions() { return runtime::ve
 int cuda_device_count() { return runtime::cuda_device_count(); }
 int element_bit_size(DataType type) { return bit_size(type); }
 
-CacheInfo cache_info() {
-  const runtime::CacheInfo info = runtime::cache_info();
-  return {info.memory_hits, info.disk_hits, info.misses, info.entries, info.limit};
-}
+CacheInfo cache_info() { return runtime::cache_info(); }
 
 Status set_cache_limit(int64_t entries) {
-  return api::guarded(ErrorCode::INVALID_VALUE, [&] {
-    require(entries >= 0, ErrorCode::INVALID_VALUE, "a cache cannot be limited to ", entries, " entries");
-    runtime::set_cache_limit(entries);
-  });
+  return api::guarded(ErrorCode::INVALID_VALUE, [&] { runtime::set_cache_limit(entries); });
 }
 
 Status KernelCache::status() const { return {}; }

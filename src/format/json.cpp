@@ -1,6 +1,7 @@
 #include "format/json.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace opgraph::format {
@@ -33,6 +34,7 @@ Json parse(std::string_view text, std::string_view what) {
   require(text.size() <= kMostBytes, kCode, "the ", what, " has ", text.size(), " bytes; the limit is ", kMostBytes);
   require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), kCode, "the ", what,
           " is in UTF-16; save it as UTF-8");
+  require(!text.empty(), kCode, "the ", what, " is empty");
   require(!is_too_deep(text), kCode, "the ", what, " is nested more than ", kMostDepth, " levels deep");
   try {
     return Json::parse(text);
@@ -86,6 +88,10 @@ bool Field::flag() const {
 }
 
 int64_t Field::integer() const {
+  if (json_->is_number_float()) {  // some tools write every number with a point
+    const auto number = json_->get<double>();
+    if (number == std::trunc(number) && std::abs(number) < 0x1p53) return static_cast<int64_t>(number);
+  }
   check(json_->is_number_integer() && (!json_->is_number_unsigned() || std::in_range<int64_t>(json_->get<uint64_t>())),
         "a 64-bit integer");
   return json_->get<int64_t>();

@@ -4,7 +4,7 @@
 // composite ops and no empty tensors, and is one of:
 //
 //   - loop ops that make one fusion::Loop;
-//   - one anchor alone, or two or three matmuls of the same A;
+//   - one anchor alone, two or three matmuls of the same A, or two matmuls whose results the epilogue adds;
 //   - the same, followed by loop ops (the epilogue). These are pointwise on the anchor's dims, with operands that
 //     broadcast to them, and reductions whose results leave the piece;
 //   - the same, after loop ops that feed nothing but the anchor (the prologue).

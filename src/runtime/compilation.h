@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/library.h"
 #include "ir/description.h"
 #include "runtime/device.h"
 
@@ -112,15 +113,6 @@ class Compilation {
  private:
   struct State;
   std::unique_ptr<State> state_;
-};
-
-/// The kernel caches' counts since the process began.
-struct CacheInfo {
-  int64_t memory_hits = 0;
-  int64_t disk_hits = 0;
-  int64_t misses = 0;
-  int64_t entries = 0;
-  int64_t limit = 0;
 };
 
 CacheInfo cache_info();

@@ -75,6 +75,7 @@ def test_a_reformatted_plan_file_loads(device, handle, plan_file):
             lambda text: json.dumps(json.loads(text)["description"]),
             "not an opgraph plan file: it is a graph description",
         ),
+        (lambda text: "", "the plan file is empty"),
         (lambda text: "[" * 100_000, "nested more than 32 levels"),
     ],
 )
@@ -88,7 +89,7 @@ def test_an_edited_description_reads_the_same(device):
     def reversed_keys(pairs):
         return dict(reversed(pairs))
 
-    text = json.dumps(json.loads(repr(layer(device)), object_pairs_hook=reversed_keys), indent="\t")
+    text = json.dumps(json.loads(repr(layer(device)), object_pairs_hook=reversed_keys, parse_int=float), indent="\t")
     assert_close(result_of(described("\ufeff" + text.replace("\n", "\r\n"), device), device), WANT)
 
 

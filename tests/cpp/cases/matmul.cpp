@@ -110,7 +110,7 @@ void add_product_fusions(Cases& cases) {
     const int64_t n = mnk[1];
     const int64_t k = mnk[2];
     for (const PointwiseMode activation : {RELU_FWD, GELU_FWD, GELU_APPROX_TANH_FWD}) {
-      cases.add(concat("matmul, bias, ", activation, " of ", mnk), {FLOAT, BFLOAT16}, [=](Problem& p) {
+      cases.add(concat("matmul, bias, ", activation, " of ", mnk), {FLOAT, BFLOAT16, DOUBLE}, [=](Problem& p) {
         p.least_magnitude = 1;
         p.output(p.apply(activation, p.apply(ADD, product(p, m, n, k), p.input({1, 1, n}))));
       });
