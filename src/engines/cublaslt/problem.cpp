@@ -166,8 +166,8 @@ void check_limits(const Problem& problem, const ir::Graph& piece, const Device& 
   const bool has_epilogue = problem.bias || problem.activation != Activation::NONE;
   decline_unless(!has_epilogue || d.type == a.type || (is_fp8(a.type) && is_16_bit_float(d.type)),
                  "it has no bias or activation for a ", d.type, " result of ", a.type, " operands");
-  decline_unless(problem.activation != Activation::GELU_TANH || d.type != DataType::DOUBLE,
-                 "its GELU has the precision of FLOAT, not DOUBLE");
+  // Its GELU there has the constants of FLOAT, and on unaligned rows it finds no algorithm.
+  decline_unless(!has_epilogue || d.type != DataType::DOUBLE, "it has no reliable bias or activation in DOUBLE");
   // On unaligned rows cuBLAS 13.1 applies an epilogue in a second kernel, to a product that it has already rounded.
   decline_unless(!has_epilogue || !is_16_bit_float(d.type) || problem.alignment() >= 16,
                  "a bias or an activation on a 16-bit result needs every row aligned to 16 bytes");

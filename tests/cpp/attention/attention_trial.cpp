@@ -54,8 +54,6 @@ class AttentionMaker {
     trial_.should_allow_tf32 = options_.has("tf32");
     const bool has_float_scores = type_ == DOUBLE && options_.has("modifier");
     trial_.tolerance = tolerance_of(options_.has("tf32") ? BFLOAT16 : (has_float_scores ? FLOAT : type_));
-    // With few keys, the two terms of a score's gradient cancel, and many queries add to each key's.
-    if (is_backward_) trial_.least_magnitude = std::max(0.5, std::sqrt(sizes_.q_row_size * sizes_.q_head_size) / 16);
     trial_.piece.nodes.push_back(node_);
     return std::move(trial_);
   }
