@@ -7,7 +7,10 @@ target_link_options(opgraph PRIVATE -Wl,-Bsymbolic-functions)
 target_include_directories(opgraph
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(opgraph PRIVATE OpenMP::OpenMP_CXX Threads::Threads nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(opgraph PRIVATE Threads::Threads nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# By its flag and not its path, because the OpenMP runtime beside oneDNN is meant to replace the compiler's.
+target_compile_options(opgraph PRIVATE ${OpenMP_CXX_FLAGS})
+target_link_options(opgraph PRIVATE ${OpenMP_CXX_FLAGS})
 
 set(folders core ir ops format passes fusion plan runtime api)
 set(definitions OPGRAPH_VERSION="${PROJECT_VERSION}")

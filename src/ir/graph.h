@@ -93,7 +93,7 @@ struct Node {
     return attribute(key).as<T>();
   }
   template <class T>
-  T get_or(std::string_view key, T otherwise) const {
+  T get_or(std::string_view key, const T& otherwise) const {
     return has(key) ? get<T>(key) : otherwise;
   }
   /// An integer given for a REAL attribute is converted.

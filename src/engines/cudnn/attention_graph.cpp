@@ -82,12 +82,10 @@ void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic
   add_key_gradient(graph, parts, ds, q, parts.port("DK"));
 
   const Dims swap = {0, 1, 3, 2};
-  const Tensor k =
-      graph.reshape(transposed_k, graph.intermediate(parts.io_type(), permuted(transposed_k.dims, swap),
-                                                     permuted(transposed_k.strides, swap)));
+  const Tensor k = graph.reshape(transposed_k, graph.intermediate(parts.io_type(), permuted(transposed_k.dims, swap),
+                                                                  permuted(transposed_k.strides, swap)));
   const Tensor dq = parts.port("DQ");
-  const Tensor sums =
-      parts.multiply(ds, k, has_atomic_sums ? graph.scratch(DataType::FLOAT, dq.dims) : dq);
+  const Tensor sums = parts.multiply(ds, k, has_atomic_sums ? graph.scratch(DataType::FLOAT, dq.dims) : dq);
   if (has_atomic_sums) graph.pointwise(CUDNN_POINTWISE_IDENTITY, DataType::FLOAT, {sums}, dq);
 }
 

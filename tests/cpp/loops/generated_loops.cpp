@@ -29,8 +29,8 @@ nvrtc::Program first_program(const ir::Graph& piece, const plan::Target& target)
 
 /// Tilings of one kind go through the same branches of the generator.
 std::string kind_of(const fusion::Loop& loop, const Tiling& tiling) {
-  return concat(tiling.chunk_row_size > 1, tiling.has_edges(), static_cast<int>(tiling.staging), tiling.step_count(loop) > 1,
-                tiling.split_count > 1, tiling.is_cluster, tiling.stays_packed,
+  return concat(tiling.chunk_row_size > 1, tiling.has_edges(), static_cast<int>(tiling.staging),
+                tiling.step_count(loop) > 1, tiling.split_count > 1, tiling.is_cluster, tiling.stays_packed,
                 tiling.row_block_count < tiling.row_tile_count(loop));
 }
 

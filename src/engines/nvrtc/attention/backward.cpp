@@ -45,8 +45,9 @@ Pass make_pass(const Problem& problem, const TileShape& shape, Gradient gradient
       sizes.batch_size * (gradient == Gradient::DQ ? sizes.q_head_size * ceil_div(sizes.q_row_size, shape.kept_count())
                                                    : (sums_qk ? sizes.k_head_size : sizes.v_head_size) *
                                                          ceil_div(sizes.kv_row_size, shape.kept_count()));
-  tiling.tile_byte_size = (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
-                                   (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
+  tiling.tile_byte_size =
+      (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
+      (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
   tiling.register_count = sum_register_count(problem, shape, tiling.chunks.width) * (sums_qk && sums_v ? 2 : 1) +
                           2 * weight_register_count(problem, shape);
   return {gradient, tiling};
@@ -89,7 +90,8 @@ std::vector<plan::Offer> propose_backward(const ir::Graph& piece, const plan::Ta
                     .numerical_notes = problem.notes()});
     for (const Pass& pass : passes) {
       offer.time += pass_time(problem, pass);
-      offer.shared_memory_byte_size = std::max(offer.shared_memory_byte_size, pass.tiling.grid(problem).shared_memory_byte_size);
+      offer.shared_memory_byte_size =
+          std::max(offer.shared_memory_byte_size, pass.tiling.grid(problem).shared_memory_byte_size);
     }
   }
   decline_unless(!offers.empty(), "heads of sizes ", problem.sizes.qk_col_size, " and ", problem.sizes.v_col_size,

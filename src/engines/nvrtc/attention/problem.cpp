@@ -73,8 +73,7 @@ plan::Notes<NumericalNote> Problem::notes() const {
   return notes;
 }
 
-ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers)
-    : problem_(problem) {
+ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers) : problem_(problem) {
   for (const std::string_view header : headers) source_.line("#include ", quote(header));
   source_.line();
   source_.line("using namespace opgraph;");

@@ -18,7 +18,7 @@ struct TileShape {
   int64_t stage_count = 2;
   int64_t key_warp_count = 1;  ///< warps that keep the same rows
   int64_t split_count = 1;     ///< blocks that do
-  bool uses_groups = false;  ///< whether four warps multiply together, by Hopper's instructions
+  bool uses_groups = false;    ///< whether four warps multiply together, by Hopper's instructions
 
   int64_t kept_count() const { return 16 * band_count * row_warp_count; }
   int64_t streamed_count() const { return streamed_per_warp * key_warp_count; }

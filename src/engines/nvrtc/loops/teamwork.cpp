@@ -87,7 +87,8 @@ std::vector<int> Teamwork::copied(fusion::Opcode opcode) const {
 }
 
 void Teamwork::copy_rows(const std::string& to, const std::string& from) {
-  source_.line("copy_together<", tiling_.teams.row_count * tiling_.chunk_count, ", ", tiling_.teams.row_count, ">(", to, ", ", from, ", tile_size);");
+  source_.line("copy_together<", tiling_.teams.row_count * tiling_.chunk_count, ", ", tiling_.teams.row_count, ">(", to,
+               ", ", from, ", tile_size);");
 }
 
 void Teamwork::copy_rows_in() {
@@ -100,7 +101,8 @@ void Teamwork::copy_rows_in() {
     for (const int idx : copied(opcode)) {
       const std::string argument = signature_.argument(work_[idx]);
       source_.line("auto* global", idx, "_ptr = ", argument, " + tile_off;");
-      source_.line("auto* tile", idx, "_ptr = reinterpret_cast<", type_name(work_[idx].element_type), "*>(dynamic_shared_memory() + ", copied_byte_size_, ");");
+      source_.line("auto* tile", idx, "_ptr = reinterpret_cast<", type_name(work_[idx].element_type),
+                   "*>(dynamic_shared_memory() + ", copied_byte_size_, ");");
       source_.line(argument, " = tile", idx, "_ptr - tile_off;");
       if (opcode == fusion::Opcode::LOAD) copy_rows(concat("tile", idx, "_ptr"), concat("global", idx, "_ptr"));
       copied_byte_size_ += byte_size(work_[idx].element_type, size);
@@ -211,7 +213,8 @@ Source Teamwork::declarations() const {
 }
 
 int64_t Teamwork::shared_memory_byte_size() const {
-  return std::max({2 * (block_buffer_byte_size_ + cluster_buffer_byte_size_), last_exchange_byte_size_, copied_byte_size_});
+  return std::max(
+      {2 * (block_buffer_byte_size_ + cluster_buffer_byte_size_), last_exchange_byte_size_, copied_byte_size_});
 }
 
 }  // namespace opgraph::nvrtc::loops

@@ -16,9 +16,10 @@ int64_t Tiling::step_count(const fusion::Loop& loop) const {
 }
 
 plan::Knobs Tiling::to_knobs() const {
-  return {col_axes,           chunk_row_size,       chunk_col_size,    aligned_access,      static_cast<int64_t>(staging),
-          teams.inner_count,  teams.row_count,      teams.outer_count, chunk_count,         split_count,
-          is_cluster ? 1 : 0, stays_packed ? 1 : 0, row_block_count,   resident_block_count};
+  return {
+      col_axes,           chunk_row_size,       chunk_col_size,    aligned_access,      static_cast<int64_t>(staging),
+      teams.inner_count,  teams.row_count,      teams.outer_count, chunk_count,         split_count,
+      is_cluster ? 1 : 0, stays_packed ? 1 : 0, row_block_count,   resident_block_count};
 }
 
 Tiling Tiling::from_knobs(const plan::Knobs& knobs) {

@@ -37,7 +37,8 @@ class Enumerator {
   std::vector<Tiling> enumerate() && {
     if (chunking_.staging == Staging::TRANSPOSED) return transposing_tilings();
     if (chunking_.staging == Staging::WHOLE_ROWS) {
-      return {make({.row_count = 128}, col_chunk_count_, 1, false), make({.row_count = 256}, col_chunk_count_, 1, false)};
+      return {make({.row_count = 128}, col_chunk_count_, 1, false),
+              make({.row_count = 256}, col_chunk_count_, 1, false)};
     }
     for (const WarpShape& shape : warp_shapes()) {
       for (const int64_t chunk_count : {1, 2, 3, 4, 5, 6, 8, 16}) {

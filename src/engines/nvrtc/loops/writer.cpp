@@ -31,12 +31,12 @@ class PassWriter {
   Entry write(Source& source, std::string name) {
     Source kernel = write_indices();
     teamwork_.begin_block();
- teamwork_.copy_rows_in();
+    teamwork_.copy_rows_in();
     open_rows();
     write_rows();
     if (loops_over_rows()) body_.close();
     teamwork_.copy_rows_out();
- teamwork_.end_block(chunk_layout("first_col_idx", ""));
+    teamwork_.end_block(chunk_layout("first_col_idx", ""));
     kernel.insert(teamwork_.declarations());
     warm_cache(kernel);
     kernel.line("wait_for_prior_grid();");
