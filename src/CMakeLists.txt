@@ -41,7 +41,7 @@ if("onednn" IN_LIST OPGRAPH_ENGINES)
   target_link_libraries(opgraph PRIVATE ${OPGRAPH_ONEDNN_LIBRARY})
   # conda's oneDNN needs the newer C++ runtime that lies beside it, so whatever links opgraph must look there too.
   cmake_path(GET OPGRAPH_ONEDNN_LIBRARY PARENT_PATH onednn_folder)
-  target_link_directories(opgraph INTERFACE ${onednn_folder})
+  target_link_options(opgraph INTERFACE -L${onednn_folder} LINKER:-rpath,${onednn_folder})
 endif()
 
 # The SIMD engine's inner loops are built once for each instruction set, and one build is chosen at run time.
