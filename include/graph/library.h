@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/cache_info.h"
 #include "graph/status.h"
 #include "graph/types.h"
 #include "graph/version.h"
@@ -22,15 +23,6 @@ int cuda_device_count();
 
 /// Bits of storage for one element.
 int element_bit_size(DataType type);
-
-/// The counts of the caches of compiled kernels since the process began.
-struct CacheInfo {
-  int64_t memory_hits = 0;
-  int64_t disk_hits = 0;
-  int64_t misses = 0;
-  int64_t entries = 0;
-  int64_t limit = 0;
-};
 
 CacheInfo cache_info();
 /// Bounds the kernels that are kept in memory for later graphs.

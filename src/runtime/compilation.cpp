@@ -24,18 +24,6 @@ using enum ErrorCode;
 constexpr std::array kModes = {HeurMode::A, HeurMode::OPENSOURCE, HeurMode::FALLBACK, HeurMode::B};
 constexpr size_t kMostPlans = 8;
 
-struct Entry {
-  plan::Plan plan;
-  int64_t engine = 0;
-  int64_t kernel_config = 0;
-  std::mutex build_mutex;
-  std::unique_ptr<Executable> executable;
-  const Program* program = nullptr;  ///< the executable's
-
-  /// A late refusal may have changed the plan.
-  const plan::Plan& current() const { return program == nullptr ? plan : program->plan(); }
-};
-
 template <NamedEnum Note>
 std::vector<Note> listed(plan::Notes<Note> notes) {
   std::vector<Note> list;
@@ -57,9 +45,21 @@ bool is_current(const format::StoredKernel& kernel) {
 
 }  // namespace
 
+struct ListedPlan {
+  plan::Plan plan;
+  int64_t engine = 0;
+  int64_t kernel_config = 0;
+  std::mutex build_mutex;
+  std::unique_ptr<Executable> executable;
+  const Program* program = nullptr;  ///< the executable's
+
+  /// A late refusal may have changed the plan.
+  const plan::Plan& current() const { return program == nullptr ? plan : program->plan(); }
+};
+
 struct Compilation::State {
   std::shared_ptr<Subject> subject;
-  std::vector<std::shared_ptr<Entry>> entries;  ///< guarded, like the rest, by the subject's mutex
+  std::vector<std::shared_ptr<ListedPlan>> entries;  ///< guarded, like the rest, by the subject's mutex
   std::array<std::vector<plan::Plan>, kModes.size()> ranked;
 
   plan::Planner& planner() const { return *subject->planner; }
@@ -74,13 +74,13 @@ struct Compilation::State {
   }
 
   void append(plan::Plan plan, size_t engine, size_t kernel_config) {
-    Entry& entry = *entries.emplace_back(std::make_shared<Entry>());
+    ListedPlan& entry = *entries.emplace_back(std::make_shared<ListedPlan>());
     entry.plan = std::move(plan);
     entry.engine = static_cast<int64_t>(engine);
     entry.kernel_config = static_cast<int64_t>(kernel_config);
   }
 
-  const std::shared_ptr<Entry>& at(int64_t index) const {
+  const std::shared_ptr<ListedPlan>& at(int64_t index) const {
     if (index < 0 || index >= std::ssize(entries)) {
       fail(GRAPH_EXECUTION_FAILED, "there is no plan ", index, "; the graph has ", entries.size());
     }
@@ -89,7 +89,7 @@ struct Compilation::State {
 
   const Executable& build(int64_t index, const Artifacts& artifacts) const {
     std::unique_lock lock(subject->mutex);
-    const std::shared_ptr<Entry> entry = at(index);
+    const std::shared_ptr<ListedPlan> entry = at(index);
     lock.unlock();
 
     const std::scoped_lock building(entry->build_mutex);
@@ -172,7 +172,7 @@ int64_t Compilation::plan_count() const {
 
 PlanSummary Compilation::summary(int64_t index) const {
   const std::scoped_lock lock(state_->subject->mutex);
-  const Entry& entry = *state_->at(index);
+  const ListedPlan& entry = *state_->at(index);
   const plan::Plan& plan = entry.current();
   PlanSummary summary{.time = plan.time(),
                       .numerical_notes = listed(plan.numerical_notes()),
@@ -195,7 +195,7 @@ PlanSummary Compilation::summary(int64_t index) const {
 std::string Compilation::explain(int64_t index) const {
   const PlanSummary head = summary(index);
   const std::scoped_lock lock(state_->subject->mutex);
-  const Entry& entry = *state_->at(index);
+  const ListedPlan& entry = *state_->at(index);
   const size_t count = entry.current().steps.size();
   return concat("plan ", head.name, " on ", device().label(), ": ", count, count == 1 ? " kernel, " : " kernels, ",
                 fixed(head.time, 1), " us\n", plan::explain(entry.current(), state_->planner().market()), "workspace: ",
@@ -206,7 +206,7 @@ std::string Compilation::explain(int64_t index) const {
 
 void Compilation::reorder(std::span<const int64_t> indices) {
   const std::scoped_lock lock(state_->subject->mutex);
-  std::vector<std::shared_ptr<Entry>> kept;
+  std::vector<std::shared_ptr<ListedPlan>> kept;
   for (const int64_t index : indices) kept.push_back(state_->at(index));
   state_->entries = std::move(kept);
 }

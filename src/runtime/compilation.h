@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/library.h"
+#include "graph/cache_info.h"
 #include "ir/description.h"
 #include "runtime/device.h"
 

@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-# Each folder of src/ may include its own headers, the public types and version, and those of the layers before it.
+# Each folder of src/ may include its own headers, the plain public ones, and those of the layers before it.
 LAYERS = [
     ["core"],
     ["ir"],
@@ -19,6 +19,7 @@ LAYERS = [
     ["api"],
 ]
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
+PLAIN_PUBLIC_HEADERS = {"types.h", "version.h", "cache_info.h"}
 GPU_ENGINES = {"nvrtc", "cublaslt", "cudnn"}
 
 
@@ -37,7 +38,7 @@ def includes(folder):
 def is_allowed_in_src(path, header):
     folder, (target, *rest) = path.parts[1], header.split("/")
     if target == "graph":
-        return folder == "api" or rest[0] in {"types.h", "version.h"}
+        return folder == "api" or rest[0] in PLAIN_PUBLIC_HEADERS
     if target not in DEPTHS:
         return ".." not in header
     if folder == "engines" and target == "engines":

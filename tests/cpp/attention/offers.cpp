@@ -44,7 +44,7 @@ std::string refusal(const plan::Engine& engine, std::string_view options) {
 
 void check_offer(const plan::Engine& engine, const Trial& trial, const plan::Offer& offer, const Device& device) {
   INFO(offer.label);
-  CHECK(trial.fault_of(*engine.compile(trial.piece, offer.knobs, trial.target(device), "")) == "");
+  CHECK(trial.fault_of(*engine.compile(trial.piece, offer.knobs, trial.target(device), "")) == std::string());
 }
 
 void check_every_offer(const plan::Engine& engine, const std::string& options) {

@@ -67,7 +67,7 @@ TEST_CASE("The kernels for products match the reference when emulated", "[matmul
     INFO(product.name);
     const ir::Piece piece = product.make();
     const auto kernel = emulate(nvrtc::generate(piece.graph, offer_of_family(product, piece, target).knobs, target));
-    CHECK(Expectation(piece, Expectation::Data::ORDINARY).check(*kernel, DeviceKind::CPU) == "");
+    CHECK(Expectation(piece, Expectation::Data::ORDINARY).check(*kernel, DeviceKind::CPU) == std::string());
   }
 }
 
@@ -83,7 +83,8 @@ TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul
       if (!engine->is_own() && !offers.empty()) offers.resize(1);  // cuBLASLt may have no second choice
       for (const plan::Offer& offer : offers) {
         INFO(product.name << ": " << offer.label);
-        CHECK(expectation.check(*engine->compile(piece.graph, offer.knobs, target, {}), DeviceKind::CUDA) == "");
+        CHECK(expectation.check(*engine->compile(piece.graph, offer.knobs, target, {}), DeviceKind::CUDA) ==
+              std::string());
       }
     }
   }
