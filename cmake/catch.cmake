@@ -18,4 +18,8 @@ if(Catch2_FOUND AND Catch2_VERSION VERSION_LESS 3)
   target_compile_definitions(opgraph_catch INTERFACE OPGRAPH_CATCH2_V2)
 else()
   target_link_libraries(opgraph_catch INTERFACE Catch2::Catch2WithMain)
+  # conda's Catch2 needs the newer C++ runtime that lies beside it.
+  if(Catch2_FOUND)
+    target_link_options(opgraph_catch INTERFACE -L$<TARGET_FILE_DIR:Catch2::Catch2>)
+  endif()
 endif()
