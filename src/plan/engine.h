@@ -83,6 +83,9 @@ class Kernel {
   /// Queues the work on a GPU, or does it on a CPU. It does not allocate device memory, compile or synchronise, and
   /// what it queues does not depend on the addresses except by carrying them.
   virtual void launch(const Launch& launch) const = 0;
+  /// A kernel that keeps what this one makes of constants alone, such as packed weights, in memory of its own; null if
+  /// there is no such thing. The other arguments are null in `constants`. It needs no more scratch than this one.
+  virtual std::shared_ptr<const Kernel> prepared(const Launch& /*constants*/) const { return nullptr; }
   /// Bytes that spare `Engine::compile` its work next time; empty if that work is slight.
   virtual std::string artifact() const { return {}; }
 };

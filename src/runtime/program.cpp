@@ -12,6 +12,11 @@ namespace {
 /// A kernel with more arguments than this costs an allocation on each launch.
 constexpr size_t kUsualArgumentCount = 64;
 
+std::byte* aligned(void* workspace) {
+  const auto address_bits = static_cast<int64_t>(reinterpret_cast<uintptr_t>(workspace));
+  return static_cast<std::byte*>(workspace) + (-address_bits & (plan::kWorkspaceAlignment - 1));
+}
+
 }  // namespace
 
 Program::Program(plan::Plan plan, std::vector<std::shared_ptr<const plan::Kernel>> kernels,
@@ -129,14 +134,30 @@ Program Program::prepared(std::span<void* const> constants, const Queue& queue) 
   const Queue lasting{queue.kind, queue.device_index};
   result.prepared_memory_ = std::make_shared<const Allocation>(lasting, kept_byte_size);
   synchronize(lasting);
-  result.launch_steps(true, constants, Allocation(queue, workspace_byte_size_).data(), queue.stream);
+  const Allocation workspace(queue, workspace_byte_size_);
+  result.launch_steps(true, constants, workspace.data(), queue.stream);
+  result.prepare_kernels(constants, workspace.data(), queue.stream);
   synchronize(queue);
   return result;
 }
 
+void Program::prepare_kernels(std::span<void* const> constants, void* workspace, void* stream) {
+  const auto resolve = [&](const Address& address) -> void* {
+    if (address.argument == kWorkspace) return nullptr;
+    void* const start = address.argument == kPrepared ? prepared_memory_->data() : constants[address.argument];
+    return start == nullptr ? nullptr : static_cast<std::byte*>(start) + address.byte_offset;
+  };
+  for (Step& step : steps_) {
+    if (step.is_prepared) continue;
+    std::vector<void*> pointers(step.addresses.size());
+    std::ranges::transform(step.addresses, pointers.begin(), resolve);
+    auto kernel = step.kernel->prepared({pointers, aligned(workspace) + step.scratch_byte_offset, stream});
+    if (kernel != nullptr) step.kernel = std::move(kernel);
+  }
+}
+
 void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const {
-  const auto address_bits = static_cast<int64_t>(reinterpret_cast<uintptr_t>(workspace));
-  std::byte* const base = static_cast<std::byte*>(workspace) + (-address_bits & (plan::kWorkspaceAlignment - 1));
+  std::byte* const base = aligned(workspace);
   const auto resolve = [&](const Address& address) -> void* {
     if (address.argument == kWorkspace) return base + address.byte_offset;
     void* const start = address.argument == kPrepared ? prepared_memory_->data() : arguments[address.argument];

@@ -41,7 +41,7 @@ class Program {
   bool may_share(size_t input, size_t output) const;
 
   /// The same program, less the steps that depend on nothing but the arguments that are not null here. Those run now,
-  /// into memory that the new program owns. The device must be current.
+  /// into memory that the new program owns, and the other kernels pack their constants. The device must be current.
   Program prepared(std::span<void* const> constants, const Queue& queue) const;
 
   void load() const;
@@ -70,6 +70,7 @@ class Program {
   };
 
   void lay_out_workspace();
+  void prepare_kernels(std::span<void* const> constants, void* workspace, void* stream);
   void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const;
 
   plan::Plan plan_;
