@@ -30,6 +30,11 @@ struct GraphState;
 class Plans;
 }  // namespace api
 
+// From graph/inspection.h.
+struct CheckReport;
+struct Profile;
+struct TracedTensor;
+
 /// The results of an operation. One that was not asked for is null.
 template <size_t kCount>
 using Tensors = std::array<TensorPtr, kCount>;
@@ -369,6 +374,27 @@ class Graph {
   /// Puts other addresses and host scalars into a graph so filled, or into a clone of one.
   Status update_cuda_graph(const Handle& handle, const TensorMap& pack, void* workspace, CUgraph_st* graph) const;
   Status update_cuda_graph(const Handle& handle, const UidMap& pack, void* workspace, CUgraph_st* graph) const;
+
+  // Seeing inside: see docs/inspecting.md. The methods that take a pack bring their own workspace, write the outputs,
+  // and wait for the device.
+
+  /// Runs the selected plan several times, and times each of its kernels.
+  Status profile(const Handle& handle, const TensorMap& pack, Profile& result) const;
+  Status profile(const Handle& handle, const UidMap& pack, Profile& result) const;
+  /// Writes the result of every operation, virtual or not, to a .npy file in `folder`.
+  Status trace(const Handle& handle, const TensorMap& pack, const std::string& folder,
+               std::vector<TracedTensor>& files) const;
+  Status trace(const Handle& handle, const UidMap& pack, const std::string& folder,
+               std::vector<TracedTensor>& files) const;
+  /// Runs each kernel of the selected plan beside the reference. A difference is in the report, not in the status.
+  Status check_kernels(const Handle& handle, const TensorMap& pack, CheckReport& report) const;
+  Status check_kernels(const Handle& handle, const UidMap& pack, CheckReport& report) const;
+  /// The kernels of the selected plan (or else the first) with their nodes, for Graphviz or as a picture. With no plan,
+  /// or if `should_partition` is false, the graph as it was declared.
+  Status to_dot(std::string& dot, bool should_partition = true) const;
+  Status to_svg(std::string& svg, bool should_partition = true) const;
+  /// A picture of what lies where in the selected plan's workspace, from kernel to kernel.
+  Status workspace_to_svg(std::string& svg) const;
 
   // The description, which is safe to load from anyone.
 

@@ -32,6 +32,7 @@ class Plans {
   /// `tensors` has the caller's tensor for each value of the compilation's description.
   Plans(std::unique_ptr<runtime::Compilation> compilation, const std::vector<TensorPtr>& tensors);
 
+  const runtime::Compilation& compilation() const { return *compilation_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
 
   void add(HeurMode mode);

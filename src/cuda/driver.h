@@ -48,6 +48,7 @@ struct Driver {
   OPGRAPH_IMPORT(cuEventCreate);
   OPGRAPH_IMPORT(cuEventDestroy);
   OPGRAPH_IMPORT(cuEventRecord);
+  OPGRAPH_IMPORT(cuEventRecordWithFlags);
   OPGRAPH_IMPORT(cuEventSynchronize);
   OPGRAPH_IMPORT(cuEventElapsedTime);
 

@@ -81,6 +81,18 @@ Owned<CUgraph> record(const Work& work) {
   return graph;
 }
 
+Owned<CUgraphExec> instantiate(const Work& work) {
+  CUgraphExec handle = nullptr;
+  check(driver().cuGraphInstantiate(&handle, record(work).get(), 0), "instantiate a graph");
+  return {handle, driver().cuGraphExecDestroy};
+}
+
+double microseconds_between(const Owned<CUevent>& start, const Owned<CUevent>& stop) {
+  float milliseconds = 0;
+  check(driver().cuEventElapsedTime(&milliseconds, start.get(), stop.get()), "read an event");
+  return 1e3 * milliseconds;
+}
+
 }  // namespace
 
 void populate_graph(CUgraph graph, const Work& work) {
@@ -127,27 +139,43 @@ void update_graph(CUgraph graph, const Work& work) {
 
 double measure(CUstream stream, const Work& work) {
   const Driver& api = driver();
-  const Owned<CUgraph> graph = record([&](void* capturing) {
+  const Owned<CUgraphExec> replay = instantiate([&](void* capturing) {
     for (int run = 0; run < kRunsInReplay; ++run) work(capturing);
   });
-  CUgraphExec handle = nullptr;
-  check(api.cuGraphInstantiate(&handle, graph.get(), 0), "instantiate a graph");
-  const Owned<CUgraphExec> replay(handle, api.cuGraphExecDestroy);
   const Owned<CUevent> start = create(api.cuEventCreate, api.cuEventDestroy);
   const Owned<CUevent> stop = create(api.cuEventCreate, api.cuEventDestroy);
 
-  float best = std::numeric_limits<float>::infinity();
+  double best = std::numeric_limits<double>::infinity();
   for (int i = 0; i < kReplays; ++i) {
-    check(api.cuGraphLaunch(handle, stream), "launch a graph");  // keeps the device busy while the next is queued
+    check(api.cuGraphLaunch(replay.get(), stream), "launch a graph");  // keeps the device busy while the next is queued
     check(api.cuEventRecord(start.get(), stream), "record an event");
-    check(api.cuGraphLaunch(handle, stream), "launch a graph");
+    check(api.cuGraphLaunch(replay.get(), stream), "launch a graph");
     check(api.cuEventRecord(stop.get(), stream), "record an event");
     check(api.cuEventSynchronize(stop.get()), "run the plan");
-    float milliseconds = 0;
-    check(api.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), "read an event");
-    best = std::min(best, milliseconds);
+    best = std::min(best, microseconds_between(start, stop));
   }
-  return 1e3 * best / kRunsInReplay;
+  return best / kRunsInReplay;
+}
+
+std::vector<std::vector<double>> measure_laps(CUstream stream, const MarkedWork& work, int run_count) {
+  const Driver& api = driver();
+  std::vector<Owned<CUevent>> marks;
+  const Owned<CUgraphExec> replay = instantiate([&](void* capturing) {
+    work(capturing, [&] {
+      marks.push_back(create(api.cuEventCreate, api.cuEventDestroy));
+      check(api.cuEventRecordWithFlags(marks.back().get(), static_cast<CUstream>(capturing), CU_EVENT_RECORD_EXTERNAL),
+            "record an event");
+    });
+  });
+
+  std::vector<std::vector<double>> runs(run_count);
+  for (std::vector<double>& laps : runs) {
+    check(api.cuGraphLaunch(replay.get(), stream), "launch a graph");  // keeps the device busy while the next is queued
+    check(api.cuGraphLaunch(replay.get(), stream), "launch a graph");
+    check(api.cuStreamSynchronize(stream), "run the plan");
+    for (size_t i = 1; i < marks.size(); ++i) laps.push_back(microseconds_between(marks[i - 1], marks[i]));
+  }
+  return runs;
 }
 
 }  // namespace opgraph::cuda

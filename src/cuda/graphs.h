@@ -2,12 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "cuda/driver.h"
 
 namespace opgraph::cuda {
 
 using Work = std::function<void(void* stream)>;
+using MarkedWork = std::function<void(void* stream, const std::function<void()>& mark)>;
 
 /// `graph` must be empty.
 void populate_graph(CUgraph graph, const Work& work);
@@ -18,5 +20,8 @@ void update_graph(CUgraph graph, const Work& work);
 
 /// Microseconds for one run of the work, replayed from a graph so that the host's pace does not count.
 double measure(CUstream stream, const Work& work);
+/// For each of some replays of the work, the microseconds from each mark to the next. A mark takes time itself, and
+/// keeps the kernels on either side of it from overlapping.
+std::vector<std::vector<double>> measure_laps(CUstream stream, const MarkedWork& work, int run_count);
 
 }  // namespace opgraph::cuda

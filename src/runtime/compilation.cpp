@@ -170,6 +170,11 @@ int64_t Compilation::plan_count() const {
   return std::ssize(state_->entries);
 }
 
+plan::Plan Compilation::plan(int64_t index) const {
+  const std::scoped_lock lock(state_->subject->mutex);
+  return state_->at(index)->current();
+}
+
 PlanSummary Compilation::summary(int64_t index) const {
   const std::scoped_lock lock(state_->subject->mutex);
   const ListedPlan& entry = *state_->at(index);

@@ -14,7 +14,14 @@
 #include "ir/description.h"
 #include "runtime/device.h"
 
+namespace opgraph::plan {
+struct Plan;
+}  // namespace opgraph::plan
+
 namespace opgraph::runtime {
+
+class Program;
+struct Observer;
 
 /// Dims and strides that replace those of an argument for one call.
 struct ShapeOverride {
@@ -29,6 +36,7 @@ struct Call {
   std::span<void* const> arguments;  ///< in the order of `Compilation::argument_uids`
   void* workspace = nullptr;
   std::span<const ShapeOverride> overrides = {};
+  const Observer* observer = nullptr;  ///< if there is one, it launches the kernels
 };
 
 struct PlanSummary {
@@ -48,6 +56,9 @@ class Executable {
   struct State;
   explicit Executable(std::unique_ptr<State> state);
   ~Executable();
+
+  /// For the declared shapes and alignments.
+  const Program& program() const;
 
   int64_t workspace_byte_size() const;
   int64_t workspace_byte_size(std::span<const ShapeOverride> overrides) const;
@@ -99,6 +110,7 @@ class Compilation {
   void add_plan(int64_t engine, int64_t kernel_config);
 
   int64_t plan_count() const;
+  plan::Plan plan(int64_t index) const;
   PlanSummary summary(int64_t index) const;
   /// Each kernel: its nodes, engine and estimated time, and why the other engines declined; then the workspace.
   std::string explain(int64_t index) const;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 #include <new>
+#include <optional>
 
 #include "core/error.h"
 #include "plan/memory_planner.h"
@@ -40,6 +41,19 @@ class CpuPlatform final : public Platform {
           std::min(best, std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
     }
     return best;
+  }
+
+  std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const override {
+    std::vector<std::vector<double>> runs(run_count);
+    for (std::vector<double>& laps : runs) {
+      std::optional<std::chrono::steady_clock::time_point> last;
+      work(stream, [&] {
+        const auto now = std::chrono::steady_clock::now();
+        if (last) laps.push_back(std::chrono::duration<double, std::micro>(now - *last).count());
+        last = now;
+      });
+    }
+    return runs;
   }
 
   void populate_graph(void* /*graph*/, const Work& /*work*/) const override {

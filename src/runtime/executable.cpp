@@ -74,7 +74,7 @@ class Binding {
     if (needed > (call_.workspace == nullptr ? 0 : granted_byte_size_)) larger.emplace(queue, needed);
     void* const workspace = larger ? larger->data() : call_.workspace;
     if (shared_inputs_.empty()) {
-      program_->run(call_.arguments, workspace, stream);
+      program_->run(call_.arguments, workspace, stream, call_.observer);
       return;
     }
     std::vector<void*> arguments(call_.arguments.begin(), call_.arguments.end());
@@ -84,7 +84,7 @@ class Binding {
       copy_bytes(queue, copies.emplace_back(queue, size).data(), arguments[input], size);
       arguments[input] = copies.back().data();
     }
-    program_->run(arguments, workspace, stream);
+    program_->run(arguments, workspace, stream, call_.observer);
   }
 
  private:
@@ -142,6 +142,8 @@ class Binding {
 
 Executable::Executable(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Executable::~Executable() = default;
+
+const Program& Executable::program() const { return state_->program; }
 
 int64_t Executable::workspace_byte_size() const { return state_->program.workspace_byte_size(); }
 

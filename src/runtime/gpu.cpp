@@ -96,6 +96,9 @@ class CudaPlatform final : public Platform {
   }
 
   double measure(void* stream, const Work& work) const override { return cuda::measure(as_stream(stream), work); }
+  std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const override {
+    return cuda::measure_laps(as_stream(stream), work, run_count);
+  }
   void populate_graph(void* graph, const Work& work) const override {
     cuda::populate_graph(static_cast<CUgraph>(graph), work);
   }

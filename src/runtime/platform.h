@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "runtime/device.h"
 
@@ -8,6 +9,8 @@ namespace opgraph::runtime {
 
 /// Queues work on the stream that it is given.
 using Work = std::function<void(void* stream)>;
+/// The same, calling `mark` at each point of the stream that is to be timed.
+using MarkedWork = std::function<void(void* stream, const std::function<void()>& mark)>;
 
 /// What the runtime needs of a kind of device. A CPU ignores streams, and does everything at once.
 class Platform {
@@ -25,6 +28,8 @@ class Platform {
   virtual void synchronize(void* stream) const = 0;
   /// Microseconds for one run of the work, the best of a few.
   virtual double measure(void* stream, const Work& work) const = 0;
+  /// For each of some runs of the work, the microseconds from each mark to the next.
+  virtual std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const = 0;
 
   /// Records the work as the nodes of an empty CUDA graph, or gives its arguments to the nodes that it once made.
   virtual void populate_graph(void* graph, const Work& work) const = 0;

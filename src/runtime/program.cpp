@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "plan/memory_planner.h"
-
 namespace opgraph::runtime {
 namespace {
 
@@ -69,6 +67,8 @@ void Program::lay_out_workspace() {
 
   const plan::MemoryPlan memory = plan::plan_memory(leases);
   workspace_byte_size_ = memory.byte_size == 0 ? 0 : memory.byte_size + plan::kWorkspaceAlignment;
+  for (size_t i = 0; i < leases.size(); ++i) tenants_.push_back({ir::kNone, leases[i], memory.byte_offsets[i]});
+  for (const auto& [owner, lease] : lease_of) tenants_[lease].value = owner;
   for (size_t index = 0; index < steps_.size(); ++index) {
     steps_[index].scratch_byte_offset = memory.byte_offsets[index];
     for (Address& address : steps_[index].addresses) {
@@ -156,7 +156,8 @@ void Program::prepare_kernels(std::span<void* const> constants, void* workspace,
   }
 }
 
-void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const {
+void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream,
+                           const Observer* observer) const {
   std::byte* const base = aligned(workspace);
   const auto resolve = [&](const Address& address) -> void* {
     if (address.argument == kWorkspace) return base + address.byte_offset;
@@ -172,7 +173,12 @@ void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, 
     if (count > few.size()) many.resize(count);
     const std::span<void*> pointers(count > few.size() ? many.data() : few.data(), count);
     std::ranges::transform(step.addresses, pointers.begin(), resolve);
-    step.kernel->launch({pointers, base + step.scratch_byte_offset, stream});
+    const plan::Launch launch{pointers, base + step.scratch_byte_offset, stream};
+    if (observer == nullptr) {
+      step.kernel->launch(launch);
+    } else {
+      (*observer)(*this, &step - steps_.data(), launch);
+    }
   }
 }
 

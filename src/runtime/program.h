@@ -8,8 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "plan/memory_planner.h"
 #include "plan/planner.h"
 #include "runtime/device.h"
+#include "runtime/observer.h"
 
 namespace opgraph::runtime {
 
@@ -23,6 +25,15 @@ class Program {
   const plan::Kernel& kernel(size_t step) const { return *steps_[step].kernel; }
   /// With room to align a workspace that starts anywhere.
   int64_t workspace_byte_size() const { return workspace_byte_size_; }
+
+  /// What holds a range of the workspace for some steps.
+  struct Tenant {
+    ir::ValueId value = ir::kNone;  ///< an intermediate of the placed graph; kNone for a step's scratch
+    plan::Lease lease;
+    int64_t byte_offset = 0;
+  };
+
+  const std::vector<Tenant>& tenants() const { return tenants_; }
 
   /// What the program does with one argument.
   struct Argument {
@@ -46,8 +57,8 @@ class Program {
 
   void load() const;
   /// The device must be current, and the addresses checked.
-  void run(std::span<void* const> arguments, void* workspace, void* stream) const {
-    launch_steps(false, arguments, workspace, stream);
+  void run(std::span<void* const> arguments, void* workspace, void* stream, const Observer* observer = nullptr) const {
+    launch_steps(false, arguments, workspace, stream, observer);
   }
 
  private:
@@ -71,12 +82,14 @@ class Program {
 
   void lay_out_workspace();
   void prepare_kernels(std::span<void* const> constants, void* workspace, void* stream);
-  void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream) const;
+  void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream,
+                    const Observer* observer = nullptr) const;
 
   plan::Plan plan_;
   std::vector<Step> steps_;
   std::vector<Argument> arguments_;
   std::vector<size_t> outputs_;
+  std::vector<Tenant> tenants_;
   int64_t workspace_byte_size_ = 0;
   std::shared_ptr<const Allocation> prepared_memory_;
 };
