@@ -30,6 +30,8 @@ namespace opgraph::plan {
 struct Target {
   Device device;
   bool should_allow_tf32 = false;
+  /// Whether other sizes will follow. Kernels should then take their sizes as arguments, so that the code serves again.
+  bool is_dynamic = false;
 };
 
 /// A set of enumerators.
@@ -62,6 +64,8 @@ struct Offer {
   int64_t shared_memory_byte_size = 0;  ///< of one block, where the engine knows it
   /// Whether an output may share the memory of an input with the same dims, strides and element size.
   bool is_in_place_safe = false;
+  /// Microseconds that count against the offer when choosing, for the compiling that it brings on a dynamic target.
+  double surcharge = 0;
 };
 
 /// The arguments of one run.
@@ -108,6 +112,18 @@ class Engine {
   /// or came from a kernel of the same piece and knobs; one that is stale must be ignored. May run on many threads.
   virtual std::shared_ptr<const Kernel> compile(const ir::Graph& piece, const Knobs& knobs, const Target& target,
                                                 std::string_view artifact) const = 0;
+
+  // For dynamic targets. An engine that compiles no code needs neither.
+
+  /// The ways to run the piece with code that is at hand, from pieces of other sizes. It is called for each new shape.
+  virtual std::vector<Offer> propose_at_hand(const ir::Graph& piece, const Target& target) const {
+    return propose(piece, target);
+  }
+  /// The kernel of an offer, if code that is at hand serves with other launch arguments; otherwise null.
+  virtual std::shared_ptr<const Kernel> reuse(const ir::Graph& /*piece*/, const Knobs& /*knobs*/,
+                                              const Target& /*target*/) const {
+    return nullptr;
+  }
 };
 
 }  // namespace opgraph::plan
