@@ -1,4 +1,5 @@
 # Finds what the library builds against. Of CUDA and cuDNN only the headers are needed: they are opened at run time.
+# So are NCCL and MPI, of which nothing is needed here.
 
 include(${CMAKE_CURRENT_LIST_DIR}/fetch.cmake)
 
@@ -36,7 +37,7 @@ if(SKBUILD AND OPGRAPH_ONEDNN_LIBRARY)
   endif()
 endif()
 
-set(OPGRAPH_ENGINES reference simd)
+set(OPGRAPH_ENGINES reference simd mpi)
 if(OPGRAPH_WITH_ONEDNN)
   if(OPGRAPH_ONEDNN_INCLUDE_DIR AND OPGRAPH_ONEDNN_LIBRARY)
     list(APPEND OPGRAPH_ENGINES onednn)
@@ -49,9 +50,9 @@ if(OPGRAPH_WITH_CUDA)
     message(STATUS "No CUDA toolkit: building for the CPU alone. Set CUDAToolkit_ROOT to use one.")
   elseif(NOT OPGRAPH_CUDNN_INCLUDE_DIR)
     message(STATUS "No cuDNN 9: convolution and attention on the GPU will be slower. Set CUDNN_PATH to use it.")
-    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt)
+    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt nccl)
   else()
-    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt cudnn)
+    list(APPEND OPGRAPH_ENGINES nvrtc cublaslt nccl cudnn)
   endif()
 endif()
 message(STATUS "opgraph engines: ${OPGRAPH_ENGINES}")

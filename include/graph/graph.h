@@ -16,6 +16,7 @@
 
 #include "graph/attention_attributes.h"
 #include "graph/buffer.h"
+#include "graph/collective_attributes.h"
 #include "graph/handle.h"
 #include "graph/library.h"
 #include "graph/norm_attributes.h"
@@ -249,6 +250,11 @@ class Graph {
   TensorPtr rope(TensorPtr x, TensorPtr freqs, const RopeAttributes& attributes = {});
   TensorPtr rope_backward(TensorPtr dy, TensorPtr freqs, const RopeBackwardAttributes& attributes = {});
 
+  /// These span the ranks of the handle's communicator, and run in the order in which they are added, used or not.
+  TensorPtr all_reduce(TensorPtr x, const AllReduceAttributes& attributes = {});
+  TensorPtr all_gather(TensorPtr x, const AllGatherAttributes& attributes);
+  TensorPtr reduce_scatter(TensorPtr x, const ReduceScatterAttributes& attributes);
+
   // Building. Where a later step takes a handle, it is for the frontend's sake: the device is already chosen.
 
   /// Checks the graph, and fills in the types, dims and strides that its tensors lack.
@@ -362,7 +368,8 @@ class Graph {
   /// Builds if need be, allocates the workspace and each output that `pack` lacks, and executes.
   Status run(const Handle& handle, const TensorMap& pack, std::unordered_map<TensorPtr, Buffer>& outputs);
 
-  /// Times the built plans, keeps those that run, fastest first, and selects the first. It writes the outputs.
+  /// Times the built plans, keeps those that run, fastest first, and selects the first. It writes the outputs,
+  /// but sends nothing to other ranks: what follows from a collective is then of no use.
   Status autotune(const Handle& handle, const TensorMap& pack, void* workspace, void* unused = nullptr);
   Status autotune(const Handle& handle, const UidMap& pack, void* workspace, void* unused = nullptr);
   /// Loads the selected plan's kernels. It touches no data.

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "graph/communicator.h"
 #include "graph/status.h"
 
 // What cudnnHandle_t, cudaStream_t and cudaGraph_t point to.
@@ -18,7 +19,7 @@ namespace opgraph {
 
 struct Device;
 
-/// A device, and on a GPU the stream on which work is queued. It owns nothing, and is cheap to copy.
+/// A device, on a GPU the stream on which work is queued, and perhaps a communicator. It is cheap to copy.
 class Handle {
  public:
   /// The thread's current GPU if there is a GPU, else the CPU.
@@ -35,7 +36,7 @@ class Handle {
   static Handle cpu() { return {kCpu, nullptr}; }
   static Handle cuda(int device_index = 0, CUstream_st* stream = nullptr);
 
-  /// Fails if the device is not there.
+  /// Fails if the device is not there, or the communicator could not be made.
   Status status() const;
   bool is_cuda() const { return device_index_ != kCpu; }
   /// 0 for the CPU.
@@ -46,6 +47,10 @@ class Handle {
   CUstream_st* get_stream() const;
   /// Waits for the work that has been queued.
   Status synchronize() const;
+
+  /// The ranks that the collectives of a graph span.
+  Handle& set_communicator(const Communicator& communicator);
+  const Communicator& get_communicator() const { return communicator_; }
 
  private:
   friend struct HandleAccess;
@@ -58,6 +63,7 @@ class Handle {
   int device_index_;
   CUstream_st* stream_ = nullptr;
   cudnnContext* cudnn_handle_ = nullptr;
+  Communicator communicator_;
 };
 
 /// What planning needs to know of a device. With it a graph is built and serialized where that device is absent.

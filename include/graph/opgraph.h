@@ -4,6 +4,8 @@
 #include "graph/attention_attributes.h"
 #include "graph/attributes.h"
 #include "graph/buffer.h"
+#include "graph/collective_attributes.h"
+#include "graph/communicator.h"
 #include "graph/graph.h"
 #include "graph/handle.h"
 #include "graph/library.h"

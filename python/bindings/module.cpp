@@ -59,9 +59,35 @@ void bind_library(py::module_& module) {
   module.def("cuda_device_count", &cuda_device_count, "The number of GPUs; 0 if there is no driver.");
 }
 
-Handle checked(Handle handle) {
-  check(handle.status());
-  return handle;
+template <class Made>
+Made checked(Made made) {
+  check(made.status());
+  return made;
+}
+
+py::bytes make_nccl_id() {
+  std::string id;
+  check(Communicator::make_nccl_id(id));
+  return id;
+}
+
+void bind_communicator(py::module_& module) {
+  py::class_<Communicator>(module, "Communicator")
+      .def(py::init())
+      .def_static("adopt_mpi",
+                  [](uintptr_t handle, size_t size) { return checked(Communicator::mpi_handle(handle, size)); })
+      .def_static("adopt_nccl",
+                  [](uintptr_t address) { return checked(Communicator::nccl(from_address<ncclComm>(address))); })
+      .def_static(
+          "join_nccl",
+          [](int rank, int size, const std::string& id, int device_index) {
+            return checked(Communicator::nccl(rank, size, id, device_index));
+          },
+          py::call_guard<py::gil_scoped_release>())
+      .def_property_readonly("rank", &Communicator::rank)
+      .def_property_readonly("size", &Communicator::size);
+  module.def("make_nccl_id", &make_nccl_id,
+             "Bytes for one rank to make and to send to the others, for `nccl_communicator`.");
 }
 
 void bind_handle(py::module_& module) {
@@ -74,6 +100,8 @@ void bind_handle(py::module_& module) {
       .def_property(
           "stream", [](const Handle& handle) { return reinterpret_cast<uintptr_t>(handle.get_stream()); },
           [](Handle& handle, uintptr_t stream) { handle.set_stream(from_address<CUstream_st>(stream)); })
+      .def_property(
+          "communicator", [](const Handle& handle) { return handle.get_communicator(); }, &Handle::set_communicator)
       .def("synchronize", [](const Handle& handle) { check_without_gil([handle] { return handle.synchronize(); }); });
 }
 
@@ -142,6 +170,7 @@ PYBIND11_MODULE(_compiled_module, module) {
       "No plan can run the graph under the engines and filters that were chosen, or its JSON cannot be read.";
   bind_enums(module);
   bind_library(module);
+  bind_communicator(module);
   bind_handle(module);
   bind_planning_aids(module);
   bind_tensor(module);

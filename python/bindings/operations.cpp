@@ -57,6 +57,8 @@ const std::map<std::string_view, Operation>& operations() {
   static const std::map<std::string_view, Operation> table = {
       {"adalayernorm", operation(&Graph::adalayernorm)},
       {"adalayernorm_backward", operation(&Graph::adalayernorm_backward)},
+      {"all_gather", operation(&Graph::all_gather)},
+      {"all_reduce", operation(&Graph::all_reduce)},
       {"batchnorm", operation(&Graph::batchnorm)},
       {"batchnorm_backward", operation(&Graph::batchnorm_backward)},
       {"batchnorm_inference", operation(&Graph::batchnorm_inference)},
@@ -84,6 +86,7 @@ const std::map<std::string_view, Operation>& operations() {
       {"pad", operation(&Graph::pad)},
       {"pointwise",
        operation(py::overload_cast<TensorPtr, TensorPtr, TensorPtr, const PointwiseAttributes&>(&Graph::pointwise))},
+      {"reduce_scatter", operation(&Graph::reduce_scatter)},
       {"reduction", operation(&Graph::reduction)},
       {"resample", operation(&Graph::resample)},
       {"reshape", operation(&Graph::reshape)},

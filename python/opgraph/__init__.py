@@ -32,6 +32,7 @@ from ._compiled_module import (
     heur_mode,
     knob,
     knob_type,
+    make_nccl_id,
     moe_grouped_matmul_mode,
     norm_forward_phase,
     numerical_note,
@@ -49,7 +50,15 @@ from ._compiled_module import (
     versions,
 )
 from ._decorators import graph, graph_cache, jit
-from ._handles import create_handle, destroy_handle, get_stream, set_stream
+from ._handles import (
+    create_handle,
+    destroy_handle,
+    get_communicator,
+    get_stream,
+    nccl_communicator,
+    set_communicator,
+    set_stream,
+)
 from ._pygraph import load, pygraph
 from .wrapper import Graph
 
@@ -73,6 +82,7 @@ __all__ = [
     "datatypes",
     "destroy_handle",
     "diagonal_alignment",
+    "get_communicator",
     "get_last_error_string",
     "get_stream",
     "graph",
@@ -83,7 +93,9 @@ __all__ = [
     "knob",
     "knob_type",
     "load",
+    "make_nccl_id",
     "moe_grouped_matmul_mode",
+    "nccl_communicator",
     "norm_forward_phase",
     "numerical_note",
     "padding_mode",
@@ -96,6 +108,7 @@ __all__ = [
     "scalar_type",
     "scatter_mode",
     "set_cache_limit",
+    "set_communicator",
     "set_stream",
     "tensor",
     "tensor_reordering",

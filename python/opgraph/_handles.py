@@ -6,7 +6,8 @@ import functools
 import itertools
 import re
 
-from ._compiled_module import Handle, cuda_device_count
+from ._communicators import as_communicator
+from ._compiled_module import Communicator, Handle, cuda_device_count
 
 _handles: dict[int, Handle] = {}
 _numbers = itertools.count(1)
@@ -30,12 +31,14 @@ def find_handle(handle: int) -> Handle:
     raise RuntimeError(f"{handle} is not a handle from create_handle, or it has been destroyed")
 
 
-def create_handle(device: object = None) -> int:
+def create_handle(device: object = None, *, communicator: object = None) -> int:
     """A handle for "cpu", "cuda", "cuda:N" or a torch.device; by default the current GPU if there is one, else the CPU.
 
-    On a CPU the buffers are host memory, and `execute` returns when its work is done.
+    On a CPU the buffers are host memory, and `execute` returns when its work is done. A graph with collectives needs
+    a `communicator`: see `set_communicator`.
     """
     opened = open_device(device)
+    opened.communicator = as_communicator(communicator, opened)
     handle = next(_numbers)
     _handles[handle] = opened
     return handle
@@ -61,3 +64,27 @@ def set_stream(handle: int, stream: int) -> None:
 def get_stream(handle: int) -> int:
     """The address of the handle's stream."""
     return find_handle(handle).stream
+
+
+def set_communicator(handle: int, communicator: object) -> None:
+    """Give the handle the ranks that collectives span, or take them away with None.
+
+    On the CPU it is an mpi4py communicator. On a GPU it is one from `nccl_communicator`, the address of an ncclComm_t,
+    or a process group of torch.distributed, all of whose ranks must then make this call.
+    """
+    found = find_handle(handle)
+    found.communicator = as_communicator(communicator, found)
+
+
+def get_communicator(handle: int) -> Communicator | None:
+    """The handle's communicator, which has a `rank` and a `size` and may be given to other handles."""
+    communicator = find_handle(handle).communicator
+    return communicator if communicator.size else None
+
+
+def nccl_communicator(rank: int, size: int, id: bytes, device: object = "cuda") -> Communicator:
+    """Make an NCCL communicator. It returns when all `size` ranks have called it with one `id` from `make_nccl_id`."""
+    opened = open_device(device)
+    if not opened.is_cuda:
+        raise ValueError("NCCL needs a GPU; on the CPU, use a communicator of mpi4py")
+    return Communicator.join_nccl(rank, size, id, opened.device_index)

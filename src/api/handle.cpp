@@ -57,6 +57,11 @@ Status Handle::synchronize() const {
   return api::guarded(ErrorCode::CUDA_API_FAILED, [&] { runtime::synchronize(HandleAccess::queue(*this)); });
 }
 
+Handle& Handle::set_communicator(const Communicator& communicator) {
+  communicator_ = communicator;
+  return *this;
+}
+
 DeviceProperties& DeviceProperties::set_device_id(int32_t device_index) {
   return set_handle(Handle::cuda(device_index));
 }
@@ -81,9 +86,10 @@ std::string DeviceProperties::describe() const {
 }
 
 runtime::Queue HandleAccess::queue(const Handle& handle) {
-  if (!handle.is_cuda()) return {};
+  const ProcessGroup* const ranks = group(handle.communicator_);
+  if (!handle.is_cuda()) return {.group = ranks};
   return {DeviceKind::CUDA, handle.device_index(),
-          handle.cudnn_handle_ != nullptr ? stream_of(handle.cudnn_handle_) : handle.stream_};
+          handle.cudnn_handle_ != nullptr ? stream_of(handle.cudnn_handle_) : handle.stream_, ranks};
 }
 
 Device HandleAccess::device(const Handle& handle) {

@@ -36,6 +36,16 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
   decline_unless(handle_ != nullptr, join(names, " or "), " was not found");
 }
 
+std::optional<SharedLibrary> SharedLibrary::find_loaded(const std::string& name) {
+  void* handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
+  return handle == nullptr ? std::nullopt : std::optional(SharedLibrary(name, handle));
+}
+
+void* SharedLibrary::object(const char* name) const {
+  void* address = dlsym(RTLD_DEFAULT, name);
+  return address != nullptr ? address : symbol(name);
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   void* address = dlsym(handle_, name);
   decline_unless(address != nullptr, name_, " is too old: it has no ", name);

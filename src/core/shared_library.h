@@ -1,7 +1,9 @@
 // Vendor libraries are opened at run time, so that one binary starts with or without them.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace opgraph {
@@ -12,11 +14,17 @@ class SharedLibrary {
   /// loader finds, or that lies under CUDNN_PATH, CUDA_HOME or the toolkit opgraph was built with. It is never closed.
   /// Declines if there is none.
   explicit SharedLibrary(const std::vector<std::string>& names);
+  /// Nothing unless the library is in the process already.
+  static std::optional<SharedLibrary> find_loaded(const std::string& name);
 
   /// Declines if the library lacks the symbol.
   void* symbol(const char* name) const;
+  /// The same for a variable. If the program names it, the loader has moved it into the program.
+  void* object(const char* name) const;
 
  private:
+  SharedLibrary(std::string name, void* handle) : name_(std::move(name)), handle_(handle) {}
+
   std::string name_;
   void* handle_ = nullptr;
 };

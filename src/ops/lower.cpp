@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/block_scale.h"
+#include "ops/collectives.h"
 #include "ops/complex.h"
 #include "ops/compute_type.h"
 #include "ops/groups.h"
@@ -74,6 +75,8 @@ class Lowering {
       lower_dequantize(std::move(node));
     } else if (is_sdpa(node)) {
       lower_sdpa(std::move(node));
+    } else if (node.is(ir::OpClass::COLLECTIVE)) {
+      lower_collective(declared, std::move(node));
     } else {
       builder_.add(std::move(node));
     }
@@ -256,6 +259,12 @@ class Lowering {
     node.op->decompose(builder_, node);
   }
 
+  /// The ranks agree on the declared type, and perhaps not on that of a stand-in.
+  void lower_collective(const Node& declared, Node node) {
+    node.set_input("X", builder_.cast(node.input("X"), declared_[declared.input("X")].type));
+    node.op->decompose(builder_, node);
+  }
+
   const ir::Graph declared_;
   ir::Graph graph_;
   Builder builder_;
@@ -266,7 +275,7 @@ class Lowering {
 void drop_unread_nodes(ir::Graph& modifier) {
   std::vector<bool> is_read(modifier.values.size());
   const auto is_unread = [&](const Node& node) {
-    return modifier[node.outputs[0]].is_virtual() && !is_read[node.outputs[0]];
+    return !node.is(kCollective) && modifier[node.outputs[0]].is_virtual() && !is_read[node.outputs[0]];
   };
   for (size_t index = modifier.nodes.size(); index-- > 0;) {
     if (is_unread(modifier.nodes[index])) continue;
@@ -319,6 +328,7 @@ void drop_unused_arguments(const ir::Graph& declared, ir::Graph& graph) {
 
 ir::Graph lower(const ir::Description& description) {
   ir::Graph graph = Lowering(description.graph).run();
+  chain_collectives(graph);
   split_complex_values(graph);
   drop_unused_arguments(description.graph, graph);
   return graph;

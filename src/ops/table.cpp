@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/collectives.h"
 #include "ops/rows.h"
 
 namespace opgraph::ops {
@@ -23,6 +24,10 @@ std::span<const ir::Op* const> table() {
                                        &kScatter,
                                        &kAttention,
                                        &kAttentionBackward,
+                                       &kAllReduce,
+                                       &kAllGather,
+                                       &kReduceScatter,
+                                       &kCollective,
                                        &kLayerNorm,
                                        &kRmsNorm,
                                        &kAdaLayerNorm,

@@ -15,7 +15,7 @@ void remove_dead_code(ir::Graph& graph) {
 
   std::vector<ir::Node> kept;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, matters)) continue;
+    if (!node->is(ir::OpClass::COLLECTIVE) && std::ranges::none_of(node->outputs, matters)) continue;
     for (size_t port = 0; port < node->outputs.size(); ++port) {
       const bool is_droppable = node->is(ir::OpClass::ANCHOR) && node->op->outputs[port].is_optional;
       if (is_droppable && !matters(node->outputs[port])) node->outputs[port] = ir::kNone;

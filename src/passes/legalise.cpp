@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/collectives.h"
 #include "ops/ops.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
@@ -88,6 +89,18 @@ bool widen_sub_byte_views(ir::Graph& graph) {
     Node wide = node;
     for (ValueId& input : wide.inputs) input = builder.cast(input, type);
     builder.define(output, builder.add(std::move(wide), type, builder.dims(output)));
+    return true;
+  });
+}
+
+bool widen_collective_reductions(ir::Graph& graph) {
+  return ops::rewrite(graph, [](ops::Builder& builder, const Node& node) {
+    if (!node.is(ops::kCollective) || node.get<CollectiveKind>("kind") == CollectiveKind::ALL_GATHER) return false;
+    const ValueId output = node.output("Y");
+    if (!is_16_bit_float(builder.type(output))) return false;
+    Node wide = node;
+    wide.set_input("X", builder.cast(node.input("X"), DataType::FLOAT));
+    builder.define(output, builder.add(std::move(wide), DataType::FLOAT, builder.dims(output)));
     return true;
   });
 }

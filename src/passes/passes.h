@@ -8,7 +8,7 @@
 
 namespace opgraph::passes {
 
-/// Drops the nodes, optional results and values that no argument depends on. Values get new ids.
+/// Drops the nodes, optional results and values that no argument or collective depends on. Values get new ids.
 void remove_dead_code(ir::Graph& graph);
 
 /// Folds constants, empty tensors, identities and views, shares equal nodes, and moves pointwise nodes ahead of the
@@ -24,6 +24,9 @@ bool match_operand_types(ir::Graph& graph, bool may_narrow);
 
 /// Takes slices and concatenations of sub-byte types in a whole-byte type, as addresses count bytes.
 bool widen_sub_byte_views(ir::Graph& graph);
+
+/// Has the ranks combine 16-bit floats as FLOAT, for a library that lacks those types.
+bool widen_collective_reductions(ir::Graph& graph);
 
 // The planner keeps each of the following only if the graph then costs less.
 

@@ -7,7 +7,8 @@
 //   - one anchor alone, two or three matmuls of the same A, or two matmuls whose results the epilogue adds;
 //   - the same, followed by loop ops (the epilogue). These are pointwise on the anchor's dims, with operands that
 //     broadcast to them, and reductions whose results leave the piece;
-//   - the same, after loop ops that feed nothing but the anchor (the prologue).
+//   - the same, after loop ops that feed nothing but the anchor (the prologue);
+//   - one collective, which only the engines that run collectives are shown.
 //
 // The operands of a matmul or convolution are never constants or host scalars. Its two operands have one type, unless
 // both are FP8 or both are 8-bit integers.
@@ -23,6 +24,10 @@
 
 #include "core/device.h"
 #include "ir/graph.h"
+
+namespace opgraph {
+class ProcessGroup;
+}
 
 namespace opgraph::plan {
 
@@ -72,8 +77,9 @@ struct Offer {
 struct Launch {
   /// An address for each of the piece's arguments. That of a HOST argument is in host memory, and is read in the call.
   std::span<void* const> arguments;
-  void* scratch = nullptr;  ///< aligned to 256 bytes, and holding junk
-  void* stream = nullptr;   ///< a CUstream of the current context, which may be capturing
+  void* scratch = nullptr;              ///< aligned to 256 bytes, and holding junk
+  void* stream = nullptr;               ///< a CUstream of the current context, which may be capturing
+  const ProcessGroup* group = nullptr;  ///< the ranks with which a collective exchanges its data
 };
 
 /// Immutable, and shared between plans and threads.
@@ -103,6 +109,8 @@ class Engine {
   virtual DeviceKind device_kind() const = 0;
   /// Whether the kernels are opgraph's, not a vendor library's.
   virtual bool is_own() const = 0;
+  /// Whether it takes collectives, and nothing else.
+  virtual bool runs_collectives() const { return false; }
   /// Of the library behind the engine, which this loads. Declines if it is missing.
   virtual std::string version() const = 0;
 

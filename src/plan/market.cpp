@@ -9,6 +9,14 @@
 #include "ir/piece.h"
 
 namespace opgraph::plan {
+namespace {
+
+bool is_concerned(const Engine& engine, const ir::Graph& piece, const Target& target) {
+  return engine.device_kind() == target.device.kind &&
+         engine.runs_collectives() == piece.nodes.front().is(ir::OpClass::COLLECTIVE);
+}
+
+}  // namespace
 
 std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Target& target) {
   return concat(bid.engine->name(), bid.offer.knobs, target.should_allow_tf32, fingerprint);
@@ -50,7 +58,7 @@ const std::vector<Bid>& Market::bids(const ir::Graph& piece, const Target& targe
 
   std::vector<Bid> bids;
   for (const Engine* engine : engines_) {
-    if (engine->device_kind() != target.device.kind) continue;
+    if (!is_concerned(*engine, piece, target)) continue;
     try {
       std::ranges::move(ask(*engine, piece, fingerprint, target), std::back_inserter(bids));
     } catch (const Error&) {
@@ -64,7 +72,7 @@ std::vector<std::string> Market::refusals(const ir::Graph& piece, const Target& 
   const std::string fingerprint = ir::fingerprint(piece);
   std::vector<std::string> sentences;
   for (const Engine* engine : engines_) {
-    if (engine->device_kind() != target.device.kind) continue;
+    if (!is_concerned(*engine, piece, target)) continue;
     try {
       ask(*engine, piece, fingerprint, target);
     } catch (const Error& error) {

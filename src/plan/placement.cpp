@@ -76,9 +76,10 @@ Lodgings find_lodgings(ir::Graph& graph) {
   return lodgings;
 }
 
-/// Attention takes its scalars and captures from anywhere. Whatever else an anchor or an address reads must be in the
-/// device's memory.
+/// Attention takes its scalars and captures from anywhere. Whatever else an anchor, a collective or an address reads
+/// must be in the device's memory.
 bool needs_device_memory(const Node& node, size_t port) {
+  if (node.is(ir::OpClass::COLLECTIVE)) return true;
   if (!node.is(ir::OpClass::ANCHOR)) return ops::is_addressed(node, port);
   if (port >= node.op->inputs.size()) return false;
   const std::string_view name = node.op->inputs[port].name;
@@ -98,7 +99,7 @@ class Placer {
       } else {
         place_kernel(editor, node);
       }
-      return false;
+      return node.is(ir::OpClass::COLLECTIVE) && pack_collective(editor, node);
     });
     homes_.resize(graph_.values.size());
     for (ir::Value& value : graph_.values) value.strides.resize(value.rank());
@@ -176,6 +177,18 @@ class Placer {
       const Dims natural = rank == graph_[result].rank() ? natural_order(graph_, node, result) : row_major_order(rank);
       own(owner, choose_strides(unplaced_, uses_, owner, natural));
     }
+  }
+
+  /// Ranks exchange packed arrays, whatever layouts each has around them. Returns whether it has added the node.
+  bool pack_collective(Editor& editor, Node& node) {
+    const auto has_gaps = [&](ValueId id) { return !is_dense(graph_[id].dims, graph_[id].strides); };
+    if (has_gaps(node.inputs[0])) node.inputs[0] = row_major_copy(editor, node.inputs[0]);
+    const ValueId result = node.outputs[0];
+    if (!has_gaps(result)) return false;
+    const ValueId packed = editor.add(node, editor.type(result), editor.dims(result));
+    own(packed, {1});
+    editor.define(result, packed);
+    return true;
   }
 
   ir::Graph graph_;

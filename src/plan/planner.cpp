@@ -71,6 +71,7 @@ Planner::Planner(ir::Graph graph, Target target, std::span<const Engine* const> 
   }
   passes::decompose(graph_, [](const ir::Node&) { return false; });
   passes::widen_sub_byte_views(graph_);
+  if (!target_.device.is_cuda()) passes::widen_collective_reductions(graph_);
   passes::simplify(graph_);
 }
 

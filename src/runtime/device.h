@@ -8,6 +8,10 @@
 
 #include "core/device.h"
 
+namespace opgraph {
+class ProcessGroup;
+}
+
 namespace opgraph::runtime {
 
 /// A device, and on a GPU one of its streams (null for the default one).
@@ -15,6 +19,7 @@ struct Queue {
   DeviceKind kind = DeviceKind::CPU;
   int device_index = 0;
   void* stream = nullptr;
+  const ProcessGroup* group = nullptr;  ///< the ranks that its collectives span
 };
 
 /// 0 if there is no driver or no GPU, or if opgraph was built without CUDA.

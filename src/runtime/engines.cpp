@@ -3,15 +3,19 @@
 #include <vector>
 
 #include "core/error.h"
+#include "engines/mpi/engine.h"
 #include "engines/reference/engine.h"
 #include "engines/simd/engine.h"
+#include "runtime/collectives.h"
 #include "runtime/device.h"
+#include "runtime/platform.h"
 
 #ifdef OPGRAPH_HAS_CUDNN
 #include "engines/cudnn/engine.h"
 #endif
 #ifdef OPGRAPH_HAS_NVRTC
 #include "engines/cublaslt/engine.h"
+#include "engines/nccl/engine.h"
 #include "engines/nvrtc/engine.h"
 #endif
 #ifdef OPGRAPH_HAS_ONEDNN
@@ -20,7 +24,7 @@
 
 namespace opgraph::runtime {
 
-constexpr std::string_view kEngineNames = "cudnn, cublaslt, nvrtc, onednn, simd, reference";
+constexpr std::string_view kEngineNames = "cudnn, cublaslt, nvrtc, nccl, onednn, simd, reference, mpi";
 
 std::span<const plan::Engine* const> engines() {
   static const std::vector<const plan::Engine*> all = {
@@ -28,12 +32,12 @@ std::span<const plan::Engine* const> engines() {
       &cudnn::engine(),
 #endif
 #ifdef OPGRAPH_HAS_NVRTC
-      &cublaslt::engine(), &nvrtc::engine(),
+      &cublaslt::engine(), &nvrtc::engine(),     &nccl::engine(),
 #endif
 #ifdef OPGRAPH_HAS_ONEDNN
       &onednn::engine(),
 #endif
-      &simd::engine(),     &reference::engine(),
+      &simd::engine(),     &reference::engine(), &mpi::engine(),
   };
   return all;
 }
@@ -62,5 +66,31 @@ std::vector<std::pair<std::string, std::string>> versions() {
   }
   return rows;
 }
+
+std::shared_ptr<const ProcessGroup> adopt_mpi_group(uintptr_t communicator, size_t byte_size) {
+  return mpi::adopt(communicator, byte_size);
+}
+
+#ifdef OPGRAPH_HAS_NVRTC
+
+std::shared_ptr<const ProcessGroup> adopt_nccl_group(void* communicator) { return nccl::adopt(communicator); }
+std::string make_nccl_id() { return nccl::make_id(); }
+
+std::shared_ptr<const ProcessGroup> join_nccl_group(const ProcessGroup::Seat& seat, std::string_view id) {
+  const DeviceScope scope(Queue{seat.device_kind, seat.device_index});
+  return nccl::join(seat, id);
+}
+
+#else
+
+constexpr std::string_view kNoNccl = "opgraph was built without CUDA, and so without NCCL";
+
+std::shared_ptr<const ProcessGroup> adopt_nccl_group(void* /*communicator*/) { decline(kNoNccl); }
+std::string make_nccl_id() { decline(kNoNccl); }
+std::shared_ptr<const ProcessGroup> join_nccl_group(const ProcessGroup::Seat& /*seat*/, std::string_view /*id*/) {
+  decline(kNoNccl);
+}
+
+#endif
 
 }  // namespace opgraph::runtime

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "format/plan_file.h"
+#include "runtime/collectives.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/platform.h"
 #include "runtime/reshaping.h"
@@ -51,6 +52,7 @@ class Binding {
   Binding(const Executable::State& state, const Call& call)
       : call_(call), program_(state.prepared ? &*state.prepared : &state.program) {
     check_device(state.subject->device, call.queue);
+    program_->check_collectives(call.queue);
     if (call.arguments.size() != program_->arguments().size()) {
       fail(INVALID_VARIANT_PACK, call.arguments.size(), " buffers are given; the graph has ",
            program_->arguments().size());
@@ -68,13 +70,13 @@ class Binding {
 
   /// What does not fit in the caller's workspace comes from stream-ordered memory.
   void run(void* stream) const {
-    const Queue queue{call_.queue.kind, call_.queue.device_index, stream};
+    const Queue queue{call_.queue.kind, call_.queue.device_index, stream, call_.queue.group};
     std::optional<Allocation> larger;
     const int64_t needed = program_->workspace_byte_size();
     if (needed > (call_.workspace == nullptr ? 0 : granted_byte_size_)) larger.emplace(queue, needed);
     void* const workspace = larger ? larger->data() : call_.workspace;
     if (shared_inputs_.empty()) {
-      program_->run(call_.arguments, workspace, stream, call_.observer);
+      program_->run(call_.arguments, workspace, queue, call_.observer);
       return;
     }
     std::vector<void*> arguments(call_.arguments.begin(), call_.arguments.end());
@@ -84,7 +86,7 @@ class Binding {
       copy_bytes(queue, copies.emplace_back(queue, size).data(), arguments[input], size);
       arguments[input] = copies.back().data();
     }
-    program_->run(arguments, workspace, stream, call_.observer);
+    program_->run(arguments, workspace, queue, call_.observer);
   }
 
  private:
@@ -160,7 +162,9 @@ void Executable::execute(const Call& call) const {
 }
 
 double Executable::measure(const Call& call) const {
-  const Binding binding(*state_, call);
+  Call alone = call;
+  alone.queue = rehearsal(call.queue);
+  const Binding binding(*state_, alone);
   return DeviceScope(call.queue)->measure(call.queue.stream, [&](void* stream) { binding.run(stream); });
 }
 
@@ -172,6 +176,9 @@ void Executable::populate_cuda_graph(const Call& call, void* cuda_graph) const {
 
 void Executable::update_cuda_graph(const Call& call, void* cuda_graph) const {
   require(cuda_graph != nullptr, INVALID_VALUE, "the CUDA graph is null");
+  // NCCL ties a kernel's work list to the graph that captured it, so its parameters cannot move to another.
+  require(!state_->program.has_collectives(), INVALID_VALUE,
+          "the CUDA graph cannot be updated: the plan has collectives; populate a new graph");
   const Binding binding(*state_, call);
   DeviceScope(call.queue)->update_graph(cuda_graph, [&](void* stream) { binding.run(stream); });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include "runtime/collectives.h"
 
 namespace opgraph::runtime {
 namespace {
@@ -36,6 +37,8 @@ Program::Program(plan::Plan plan, std::vector<std::shared_ptr<const plan::Kernel
   for (size_t index = 0; index < kernels.size(); ++index) {
     const ir::Piece piece = plan_.piece(plan_.steps[index]);
     Step& step = steps_.emplace_back(Step{std::move(kernels[index]), {}, piece.input_count});
+    step.is_collective = piece.graph.nodes.front().is(ir::OpClass::COLLECTIVE);
+    if (step.is_collective) collectives_.push_back(plan_.steps[index].nodes.front());
     for (const ir::ValueId id : piece.origins) {
       const plan::Home home = placement.homes[id];
       const size_t argument = position(placement.graph[home.owner]);
@@ -97,6 +100,10 @@ bool Program::may_share(size_t input, size_t output) const {
   });
 }
 
+void Program::check_collectives(const Queue& queue) const {
+  for (const ir::NodeId id : collectives_) check_group(plan_.placement->graph.nodes[id], queue);
+}
+
 void Program::load() const {
   for (const Step& step : steps_) step.kernel->load();
 }
@@ -116,7 +123,8 @@ Program Program::prepared(std::span<void* const> constants, const Queue& queue) 
 
   for (Step& step : result.steps_) {
     const auto results = std::span(step.addresses).subspan(step.input_count);
-    step.is_prepared = std::ranges::all_of(std::span(step.addresses).first(step.input_count), is_known) &&
+    step.is_prepared = !step.is_collective &&
+                       std::ranges::all_of(std::span(step.addresses).first(step.input_count), is_known) &&
                        std::ranges::all_of(results, can_be_kept);
     for (const Address& address : step.is_prepared ? results : results.first(0)) {
       byte_offsets[address.value] = kept_byte_size;
@@ -135,7 +143,7 @@ Program Program::prepared(std::span<void* const> constants, const Queue& queue) 
   result.prepared_memory_ = std::make_shared<const Allocation>(lasting, kept_byte_size);
   synchronize(lasting);
   const Allocation workspace(queue, workspace_byte_size_);
-  result.launch_steps(true, constants, workspace.data(), queue.stream);
+  result.launch_steps(true, constants, workspace.data(), queue);
   result.prepare_kernels(constants, workspace.data(), queue.stream);
   synchronize(queue);
   return result;
@@ -156,7 +164,7 @@ void Program::prepare_kernels(std::span<void* const> constants, void* workspace,
   }
 }
 
-void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream,
+void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, const Queue& queue,
                            const Observer* observer) const {
   std::byte* const base = aligned(workspace);
   const auto resolve = [&](const Address& address) -> void* {
@@ -173,7 +181,7 @@ void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, 
     if (count > few.size()) many.resize(count);
     const std::span<void*> pointers(count > few.size() ? many.data() : few.data(), count);
     std::ranges::transform(step.addresses, pointers.begin(), resolve);
-    const plan::Launch launch{pointers, base + step.scratch_byte_offset, stream};
+    const plan::Launch launch{pointers, base + step.scratch_byte_offset, queue.stream, queue.group};
     if (observer == nullptr) {
       step.kernel->launch(launch);
     } else {

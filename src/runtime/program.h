@@ -51,14 +51,19 @@ class Program {
   /// Whether the results are right when an output is given the very buffer of an input.
   bool may_share(size_t input, size_t output) const;
 
+  bool has_collectives() const { return !collectives_.empty(); }
+  /// Fails unless the queue's group suits every collective.
+  void check_collectives(const Queue& queue) const;
+
   /// The same program, less the steps that depend on nothing but the arguments that are not null here. Those run now,
   /// into memory that the new program owns, and the other kernels pack their constants. The device must be current.
   Program prepared(std::span<void* const> constants, const Queue& queue) const;
 
   void load() const;
   /// The device must be current, and the addresses checked.
-  void run(std::span<void* const> arguments, void* workspace, void* stream, const Observer* observer = nullptr) const {
-    launch_steps(false, arguments, workspace, stream, observer);
+  void run(std::span<void* const> arguments, void* workspace, const Queue& queue,
+           const Observer* observer = nullptr) const {
+    launch_steps(false, arguments, workspace, queue, observer);
   }
 
  private:
@@ -77,18 +82,20 @@ class Program {
     std::vector<Address> addresses;
     size_t input_count = 0;
     int64_t scratch_byte_offset = 0;
+    bool is_collective = false;
     bool is_prepared = false;
   };
 
   void lay_out_workspace();
   void prepare_kernels(std::span<void* const> constants, void* workspace, void* stream);
-  void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, void* stream,
+  void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, const Queue& queue,
                     const Observer* observer = nullptr) const;
 
   plan::Plan plan_;
   std::vector<Step> steps_;
   std::vector<Argument> arguments_;
   std::vector<size_t> outputs_;
+  std::vector<ir::NodeId> collectives_;
   std::vector<Tenant> tenants_;
   int64_t workspace_byte_size_ = 0;
   std::shared_ptr<const Allocation> prepared_memory_;

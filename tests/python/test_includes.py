@@ -20,7 +20,7 @@ LAYERS = [
 ]
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 PLAIN_PUBLIC_HEADERS = {"types.h", "version.h", "cache_info.h"}
-GPU_ENGINES = {"nvrtc", "cublaslt", "cudnn"}
+GPU_ENGINES = {"nvrtc", "cublaslt", "cudnn", "nccl"}
 
 
 def includes(folder):

@@ -70,7 +70,8 @@ std::vector<std::string> engine_filters(const Handle& handle) {
   std::vector<std::string> filters = {""};
   for (const plan::Engine* engine : runtime::engines()) {
     const bool is_for_device = (engine->device_kind() == DeviceKind::CUDA) == handle.is_cuda();
-    if (is_for_device && engine->name() != "reference") filters.emplace_back(engine->name());
+    if (is_for_device && !engine->runs_collectives() && engine->name() != "reference")
+      filters.emplace_back(engine->name());
   }
   return filters;
 }
