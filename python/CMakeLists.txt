@@ -37,6 +37,11 @@ endforeach()
 list(TRANSFORM modules PREPEND ${package}/)
 add_custom_target(opgraph_python ALL DEPENDS opgraph_bindings ${modules})
 
+# What an installer would write, by which torch.compile finds the back end.
+set(metadata ${PROJECT_BINARY_DIR}/python/opgraph.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: opgraph\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nopgraph = opgraph.torch:backend\n")
+
 # A wheel holds the library beside the module, and takes the Python files from the source tree.
 if(SKBUILD)
   set_target_properties(opgraph PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

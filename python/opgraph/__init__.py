@@ -59,6 +59,7 @@ from ._handles import (
     set_communicator,
     set_stream,
 )
+from ._optimize import optimize
 from ._pygraph import load, pygraph
 from .wrapper import Graph
 
@@ -98,6 +99,7 @@ __all__ = [
     "nccl_communicator",
     "norm_forward_phase",
     "numerical_note",
+    "optimize",
     "padding_mode",
     "pointwise_mode",
     "pygraph",
@@ -121,6 +123,6 @@ __version__ = _compiled_module.frontend_version
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("ops", "experimental"):  # they import PyTorch
+    if name in ("ops", "experimental", "torch"):  # they import PyTorch
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

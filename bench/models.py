@@ -1,0 +1,232 @@
+"""Check and time whole models through opgraph and its peers, side by side. See README.md."""
+
+from __future__ import annotations
+
+import argparse
+import fnmatch
+import json
+import math
+import multiprocessing
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+
+import opgraph.torch
+from networks import NETWORKS, Job
+
+Row = dict[str, dict[str, Any]]
+
+PEERS = ("eager", "compile")
+ROUND_COUNT, ROUND_SECONDS, WARM_UP_RUNS = 5, 0.04, 6
+
+
+def compiled(system: str, job: Job, report: opgraph.torch.Report) -> Callable[..., Any]:
+    """The model as a system runs it."""
+    if system == "eager":
+        return job.model
+    if system == "compile":
+        return torch.compile(job.model, mode="reduce-overhead", dynamic=False)
+    if system in ("opgraph", "opgraph-frozen"):
+        options = {"freeze": system.endswith("frozen"), "report": report}
+        return torch.compile(job.model, backend="opgraph", options=options, dynamic=False)
+    raise ValueError(f"there is no system {system!r}")
+
+
+class Trial:
+    """One model on every system, in a process of its own."""
+
+    def __init__(self, name: str, args: argparse.Namespace) -> None:
+        self.name, self.args = name, args
+        self.is_cuda = args.device == "cuda"
+        self.row: Row = {system: {} for system in args.systems}
+        self.calls: dict[str, Callable[..., Any]] = {}
+        torch.backends.cudnn.allow_tf32 = False
+        reference = self.build(torch.float32)
+        torch.set_grad_enabled(reference.is_training)
+        self.exact = reference.run(reference.model.eval()).clone()
+        self.job = self.build(torch.bfloat16) if self.is_cuda else reference
+        torch.backends.cudnn.benchmark = True
+        # With dropout the error is mostly the masks' noise, of which every system has the same amount.
+        self.tolerance = max(1e-4, (1.25 if self.job.is_training else 3) * self.error(self.job.model))
+        torch.compile(torch.neg, backend="aot_eager")(self.exact)  # loads the tracer, for which no system should pay
+
+    def build(self, dtype: torch.dtype) -> Job:
+        torch.manual_seed(0)
+        with torch.device(self.args.device):
+            return NETWORKS[self.args.device][self.name](dtype)
+
+    def error(self, call: Callable[..., Any]) -> float:
+        return float((self.job.run(call).float() - self.exact).norm() / self.exact.norm())
+
+    def check(self, system: str) -> None:
+        error = self.row[system]["error"] = self.error(self.calls[system])
+        if not error <= self.tolerance:
+            raise ValueError(f"wrong result: relative error {error:.2g}, where {self.tolerance:.2g} is allowed")
+
+    def for_each_system(self, step: Callable[[str], None]) -> None:
+        for system, result in self.row.items():
+            try:
+                if "failed" not in result:
+                    step(system)
+            except Exception as error:  # one system's failure is a result, not the end of the run
+                self.row[system] = {"failed": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
+
+    def prepare(self) -> Row:
+        """Compile. Other trials may be doing so too."""
+        self.reports = {system: opgraph.torch.Report() for system in self.row}
+        self.for_each_system(self.call_first)
+        self.for_each_system(self.warm_up)
+        return self.row
+
+    def call_first(self, system: str) -> None:
+        began = time.perf_counter()
+        self.calls[system] = compiled(system, self.job, self.reports[system])
+        self.check(system)
+        self.row[system]["first_call_s"] = round(time.perf_counter() - began, 2)
+
+    def warm_up(self, system: str) -> None:
+        self.seconds(system, 1 if system == "eager" or not self.is_cuda else WARM_UP_RUNS)
+
+    def seconds(self, system: str, run_count: int) -> float:
+        """The wall time of one run, among several in a row."""
+        synchronize = torch.cuda.synchronize if self.is_cuda else torch.cpu.synchronize
+        synchronize()
+        began = time.perf_counter()
+        for _ in range(run_count):
+            self.job.run(self.calls[system])
+        synchronize()
+        return (time.perf_counter() - began) / run_count
+
+    def measure(self) -> Row:
+        """Time, with the device to itself. The systems take turns, so that they share any drift of its clock."""
+        samples: dict[str, list[float]] = {system: [] for system in self.row}
+
+        def sample(system: str) -> None:
+            last = samples[system][-1] if samples[system] else self.seconds(system, 1)
+            samples[system].append(self.seconds(system, math.ceil(ROUND_SECONDS / last)))
+            self.row[system]["us"] = round(statistics.median(samples[system]) * 1e6 / self.job.call_count, 1)
+
+        for _ in range(ROUND_COUNT):
+            self.for_each_system(sample)
+        self.for_each_system(self.check)
+        if self.args.explain:
+            self.explain(self.args.explain)
+        return self.row
+
+    def explain(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for system, report in self.reports.items():
+            if report.graphs:
+                parts = [str(report), *(graph.explain() for graph in report.graphs)]
+                (folder / f"{self.name}.{system}.txt").write_text("\n\n".join(parts))
+
+
+def serve(name: str, args: argparse.Namespace, parent: Connection) -> None:
+    trial = Trial(name, args)
+    parent.send(trial.prepare())
+    parent.recv()
+    parent.send(trial.measure())
+    parent.recv()  # tearing a process down disturbs the device
+
+
+class Worker:
+    def __init__(self, name: str, args: argparse.Namespace) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.name, self.systems = name, args.systems
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(name, args, theirs))
+        self.process.start()
+        theirs.close()
+
+    def receive(self) -> Row:
+        try:
+            return self.connection.recv()
+        except (EOFError, OSError):
+            return {system: {"failed": "its process ended"} for system in self.systems}
+
+    def go_on(self) -> None:
+        if self.process.is_alive():
+            self.connection.send(None)
+
+
+def measure(names: list[str], args: argparse.Namespace) -> dict[str, Row]:
+    """Compile the models at once, and then time them one at a time."""
+    workers = [Worker(name, args) for name in names]
+    for worker in workers:
+        worker.receive()
+    rows = {}
+    for worker in workers:
+        worker.go_on()
+        rows[worker.name] = worker.receive()
+    for worker in workers:
+        worker.go_on()
+    for worker in workers:
+        worker.process.join()
+    return rows
+
+
+def report(rows: dict[str, Row], subject: str) -> None:
+    """Print microseconds for each call, and seconds for the first. A model that `subject` fails has speed-up 0."""
+    systems = list(dict.fromkeys(system for row in rows.values() for system in row))
+    print(f"{'model':24}" + "".join(f"{s:>16}" for s in systems) + f"{'speed-up':>10}{'first call':>12}{'compile':>9}")
+    for name, row in rows.items():
+        cells = "".join(f"{row.get(s, {}).get('us', math.nan):16.1f}" for s in systems)
+        own, peer = (row.get(s, {}).get("first_call_s", math.nan) for s in (subject, "compile"))
+        print(f"{name:24}{cells}{speed_up(row, subject):10.2f}{own:12.1f}{peer:9.1f}")
+    for system in systems:
+        if system not in PEERS:
+            values = [speed_up(row, system) for row in rows.values()]
+            mean = math.prod(values) ** (1 / len(values))
+            print(f"{system} over the best peer: geomean {mean:.2f}, worst {min(values):.2f}, n={len(values)}")
+
+
+def speed_up(row: Row, system: str) -> float:
+    best = min((row[s]["us"] for s in PEERS if "us" in row.get(s, {})), default=math.nan)
+    return best / row.get(system, {}).get("us", math.inf)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="model names; wildcards allowed")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu", choices=["cuda", "cpu"])
+    parser.add_argument(
+        "--systems",
+        default="opgraph,eager,compile",
+        type=lambda text: text.split(","),
+        help="comma-separated; the first is the subject",
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="how many models are compiled at once")
+    parser.add_argument("--recorded", type=Path, help="an earlier --json file; supplies the peers that are not run")
+    parser.add_argument("--json", type=Path, help="write every figure here")
+    parser.add_argument("--explain", type=Path, help="write opgraph's report and kernels for each model in this folder")
+    return parser.parse_args()
+
+
+def main() -> int:
+    args = parse_arguments()
+    names = [name for name in NETWORKS[args.device] if any(fnmatch.fnmatch(name, p) for p in args.patterns)]
+    if not names:
+        sys.exit(f"no model matches; there are {', '.join(NETWORKS[args.device])}")
+    recorded = json.loads(args.recorded.read_text()) if args.recorded else {}
+    rows: dict[str, Row] = {}
+    for start in range(0, len(names), args.jobs):
+        for name, row in measure(names[start : start + args.jobs], args).items():
+            rows[name] = row | {s: x for s, x in recorded.get(name, {}).items() if s in PEERS and s not in row}
+            for system, result in row.items():
+                if "failed" in result:
+                    print(f"{name}: {system}: {result['failed']}", file=sys.stderr)
+        if args.json:
+            args.json.write_text(json.dumps(rows, indent=1) + "\n")
+    report(rows, args.systems[0])
+    return int(any("failed" in row[args.systems[0]] for row in rows.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,138 @@
+"""Replays a plan as a CUDA graph, on the caller's own buffers.
+
+A CUDA graph holds addresses, and PyTorch's allocator soon hands out the same ones call after call. So there is a graph
+for each set of addresses that recurs. Outputs are then ordinary tensors that no later call touches, and inputs are read
+and written where they lie. Only where the addresses keep changing, as when every output is kept, are the buffers that
+move copied to and from fixed ones.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from ._recent import Recent
+
+Tensors = Sequence[torch.Tensor]
+
+_GRAPH_LIMIT = 32
+_SIGHTINGS_BEFORE_CAPTURE = 2
+_MISSES_BEFORE_STAGING = 8
+_STAGED_BYTE_LIMIT = 32 << 20  # copying more would take longer than launching the kernels one by one
+
+_capture_lock = threading.Lock()
+
+
+class Access(enum.Flag):
+    """What a call does with a buffer's contents."""
+
+    SCRATCH = 0
+    READ = enum.auto()
+    WRITE = enum.auto()
+
+
+@functools.cache
+def _capture_stream(device: torch.device) -> Any:
+    return torch.cuda.Stream(device)
+
+
+def _span(x: torch.Tensor) -> torch.Tensor:
+    """The memory from a tensor's first element to its last, which can be copied even if its elements overlap."""
+    last_off = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.as_strided([last_off + 1 if x.numel() else 0], [1])
+
+
+def _copy(targets: Tensors, sources: Tensors) -> None:
+    if targets:
+        torch._foreach_copy_(targets, sources)
+
+
+class Replayer:
+    """Does what `launch` does, for tensors whose dims and strides never change."""
+
+    def __init__(self, launch: Callable[[Tensors], None], accesses: Sequence[Access], device: torch.device) -> None:
+        self._launch, self._accesses, self._device = launch, accesses, device
+        self._graphs: Recent[tuple[int, ...], Any] = Recent(_GRAPH_LIMIT)
+        self._sightings: Recent[tuple[int, ...], int] = Recent(4 * _GRAPH_LIMIT)
+        self._miss_count = 0  # since the last replay on the caller's own buffers
+        self._last_addresses: tuple[int, ...] = ()
+        self._moving: set[int] = set()
+        self._stand_ins: dict[tuple[int, int], torch.Tensor] = {}  # by stream and position
+        self._lock = threading.Lock()
+
+    def __call__(self, tensors: Tensors) -> None:
+        if torch.cuda.is_current_stream_capturing():
+            self._launch(tensors)
+            return
+        addresses = tuple(map(torch.Tensor.data_ptr, tensors))
+        with self._lock:
+            if self._replay(tensors, addresses):
+                self._miss_count = 0
+                return
+            self._note_miss(addresses)
+            if self._miss_count <= _MISSES_BEFORE_STAGING or not self._stage(tensors, addresses):
+                self._launch(tensors)
+
+    def _replay(self, tensors: Tensors, addresses: tuple[int, ...]) -> bool:
+        """Replay the graph for these addresses, unless they are still too new to have one."""
+        if (graph := self._graphs.get(addresses)) is None:
+            sightings = self._sightings.get(addresses) or 0
+            if sightings < _SIGHTINGS_BEFORE_CAPTURE:
+                self._sightings.put(addresses, sightings + 1)
+                return False
+            self._graphs.put(addresses, graph := self._capture(tensors))
+        graph.replay()
+        return True
+
+    def _capture(self, tensors: Tensors) -> Any:
+        # torch.cuda.graph would wait for the device and empty the allocator's cache, which changes every address.
+        graph = torch.cuda.CUDAGraph()
+        current, side = torch.cuda.current_stream(self._device), _capture_stream(self._device)
+        side.wait_stream(current)
+        with _capture_lock, torch.cuda.stream(side):
+            with torch.inference_mode(False):  # the generator's state is made here, and outlives the caller's mode
+                graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                self._launch(tensors)
+            finally:
+                graph.capture_end()
+        current.wait_stream(side)
+        return graph
+
+    def _note_miss(self, addresses: tuple[int, ...]) -> None:
+        if self._miss_count == 0:
+            self._moving.clear()
+        elif addresses != self._last_addresses:
+            pairs = enumerate(zip(addresses, self._last_addresses, strict=True))
+            self._moving.update(position for position, (new, old) in pairs if new != old)
+        self._miss_count += 1
+        self._last_addresses = addresses
+
+    def _stage(self, tensors: Tensors, addresses: tuple[int, ...]) -> bool:
+        """Run with a fixed stand-in for each buffer that moves, unless they are too large."""
+        copied = [position for position in self._moving if self._accesses[position]]
+        spans = {position: _span(tensors[position]) for position in copied}
+        if sum(span.nbytes for span in spans.values()) > _STAGED_BYTE_LIMIT:
+            return False
+        stream = torch.cuda.current_stream(self._device).cuda_stream
+        fixed, fixed_addresses = list(tensors), list(addresses)
+        for position in self._moving:
+            if (stream, position) not in self._stand_ins:
+                with torch.inference_mode(False):
+                    self._stand_ins[stream, position] = torch.empty_like(_span(tensors[position]))
+            stand_in = self._stand_ins[stream, position]
+            fixed[position] = stand_in.as_strided(tensors[position].shape, tensors[position].stride())
+            fixed_addresses[position] = stand_in.data_ptr()
+
+        read = [position for position in copied if Access.READ in self._accesses[position]]
+        written = [position for position in copied if Access.WRITE in self._accesses[position]]
+        _copy([self._stand_ins[stream, position] for position in read], [spans[position] for position in read])
+        if not self._replay(fixed, tuple(fixed_addresses)):
+            self._launch(fixed)
+        _copy([spans[position] for position in written], [self._stand_ins[stream, position] for position in written])
+        return True

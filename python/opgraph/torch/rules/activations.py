@@ -1,0 +1,75 @@
+"""Activations and their gradients. The rarer ones are decomposed into these and into arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ... import lowering as lw
+from ...lowering import Value
+from ...lowering.value import real
+from .table import Call, rule
+
+
+def _plain(name: str, function: Callable[..., Value]) -> None:
+    @rule(name)
+    def lower(call: Call, x: Value, *settings: Any) -> Value:
+        return function(lw.cast(x, call.dtype), *settings)
+
+
+_plain("relu", lw.relu)
+_plain("tanh", lw.tanh)
+_plain("sigmoid", lw.sigmoid)
+_plain("silu", lw.silu)
+_plain("hardsigmoid", lw.hard_sigmoid)
+_plain("hardswish", lw.hard_swish)
+_plain("leaky_relu", lambda x, slope=0.01: lw.leaky_relu(x, slope))
+_plain("hardtanh", lambda x, low=-1, high=1: lw.clip(x, low, high))
+
+
+@rule("gelu")
+def gelu(call: Call, x: Value, *, approximate: str = "none") -> Value:
+    return lw.gelu(x, approximate == "tanh")
+
+
+@rule("elu")
+def elu(call: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
+    if scale == input_scale == 1:
+        return lw.elu(x, alpha)
+    wide = lw.widen(x)
+    return lw.where(x > 0, wide, lw.elu(wide * input_scale, alpha)) * scale
+
+
+@rule("softplus")
+def softplus(call: Call, x: Value, beta: float = 1, threshold: float = 20) -> Value:
+    return lw.where(x * beta > threshold, x, lw.softplus(x, beta))
+
+
+@rule("mish")
+def mish(call: Call, x: Value) -> Value:
+    return x * lw.tanh(lw.softplus(lw.widen(x)))
+
+
+@rule("threshold_backward")
+def threshold_backward(call: Call, gradient: Value, x: Value, threshold: float) -> Value:
+    return lw.where(x <= threshold, 0, gradient)
+
+
+@rule("gelu_backward")
+def gelu_backward(call: Call, gradient: Value, x: Value, *, approximate: str = "none") -> Value:
+    return real("gelu_approx_tanh_backward" if approximate == "tanh" else "gelu_backward", gradient, x)
+
+
+@rule("silu_backward")
+def silu_backward(call: Call, gradient: Value, x: Value) -> Value:
+    return real("swish_backward", gradient, x)
+
+
+@rule("tanh_backward")
+def tanh_backward(call: Call, gradient: Value, y: Value) -> Value:
+    return gradient * (1 - lw.widen(y) * y)
+
+
+@rule("sigmoid_backward")
+def sigmoid_backward(call: Call, gradient: Value, y: Value) -> Value:
+    return gradient * (y * (1 - lw.widen(y)))
