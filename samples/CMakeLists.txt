@@ -23,3 +23,12 @@ foreach(folder utils sdpa convolution matmul norm misc)
   target_sources(samples PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
+
+# A program of its own, which mpirun starts.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX QUIET)
+if(MPI_CXX_FOUND)
+  add_executable(sync_batch_norm cpp/ranks/sync_batch_norm.cpp)
+  target_compile_options(sync_batch_norm PRIVATE -O0 -Wall -Wextra)
+  target_link_libraries(sync_batch_norm PRIVATE opgraph::opgraph MPI::MPI_CXX)
+endif()
