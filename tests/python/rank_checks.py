@@ -135,7 +135,7 @@ def tangled(ranks):
     A, B, C = (graph.tensor_like(array[0], name) for name, array in zip("abc", [a, b, c], strict=True))
     first = graph.all_reduce(graph.matmul(A, B))
     second = graph.matmul(A, graph.all_reduce(C, reduction_mode.MAX))
-    y = output(graph.all_reduce(graph.relu(graph.add(first, second)))).set_name("y")
+    output(graph.all_reduce(graph.relu(graph.add(first, second)))).set_name("y")
     pack = {"a": a[ranks.rank], "b": b[ranks.rank], "c": c[ranks.rank]}
     return graph, pack, np.maximum((a @ b).sum(0) + a @ c.max(0), 0).sum(0)
 
