@@ -46,4 +46,5 @@ file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nopgraph = opgr
 if(SKBUILD)
   set_target_properties(opgraph PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS opgraph_bindings opgraph LIBRARY DESTINATION opgraph COMPONENT python)
+  install(FILES ${PROJECT_SOURCE_DIR}/include/graph/c_api.h DESTINATION opgraph/include/graph COMPONENT python)
 endif()

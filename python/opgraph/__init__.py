@@ -50,6 +50,7 @@ from ._compiled_module import (
     versions,
 )
 from ._decorators import graph, graph_cache, jit
+from ._deploy import c_flags
 from ._handles import (
     create_handle,
     destroy_handle,
@@ -70,6 +71,7 @@ __all__ = [
     "backend_version_string",
     "behavior_note",
     "build_plan_policy",
+    "c_flags",
     "cache_info",
     "causal_conv1d_backward",
     "causal_conv1d_forward",

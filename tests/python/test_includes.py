@@ -60,7 +60,7 @@ def test_a_layer_includes_only_those_below_it():
 
 def test_public_headers_need_only_the_standard_library():
     pairs = [(path, header) for path, header in includes("include") if "compat" not in path.parts]
-    assert [pair for pair in pairs if not re.fullmatch(r"graph/\w+\.h|<\w+", pair[1])] == []
+    assert [pair for pair in pairs if not re.fullmatch(r"graph/\w+\.h|<\w+|<stddef\.h", pair[1])] == []
 
 
 @pytest.mark.parametrize("folder", ["python", "samples"])

@@ -1,0 +1,74 @@
+"""From one graph with its weights to the three files of a deployed model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from .._compiled_module import heur_mode, tensor
+from .._pygraph import pygraph
+from . import header, weights
+from .folder import File, write_together
+
+_GRAPH_NAME = "opgraph.deploy"
+_WEIGHT_PREFIX = "weights:"  # the C interface knows the weights among a plan's arguments by it
+
+
+class WholeGraph(Protocol):
+    """What a front end makes of a model. Inputs and outputs are row-major, and in the order of the model's own."""
+
+    @property
+    def graph(self) -> pygraph: ...
+    @property
+    def inputs(self) -> Mapping[str, tensor]: ...
+    @property
+    def outputs(self) -> Mapping[str, tensor]: ...
+    @property
+    def constants(self) -> Mapping[tensor, Any]: ...
+
+
+def _unique(name: str, taken: Container[str]) -> str:
+    candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _name_for_c(role: str, arguments: Mapping[str, tensor]) -> dict[str, tensor]:
+    renamed: dict[str, tensor] = {}
+    for name, argument in arguments.items():
+        key = _unique(header.identifier(role, name), renamed)
+        renamed[key] = argument.set_name(key)
+    return renamed
+
+
+def _name_weights(constants: Mapping[tensor, Any]) -> dict[str, tuple[tensor, Any]]:
+    named: dict[str, tuple[tensor, Any]] = {}
+    for weight, array in constants.items():
+        name = weight.get_name()
+        key = _unique("constant" if name in ("", weights.METADATA_KEY) else name, named)
+        named[key] = weight.set_name(_WEIGHT_PREFIX + key), array
+    return named
+
+
+def write_package(whole: WholeGraph, folder: Path, name: str) -> None:
+    """Renames the graph and its arguments, and builds it anew."""
+    if not whole.outputs:
+        raise ValueError("the model returns no tensor, so there is nothing to deploy")
+    inputs, outputs = _name_for_c("in", whole.inputs), _name_for_c("out", whole.outputs)
+    named_weights = _name_weights(whole.constants)
+    whole.graph._graph.set_name(_GRAPH_NAME)
+    whole.graph.build([heur_mode.A])
+
+    read = {argument.get_name() for argument in whole.graph.inputs}
+    used_weights = {key: entry for key, entry in named_weights.items() if _WEIGHT_PREFIX + key in read}
+    text = header.make_header(name, inputs, outputs, inputs.keys() - read)
+    plan = whole.graph.serialize(as_bytes=True)
+    write_together(
+        folder,
+        [
+            File(f"{name}.h", header.MARK, lambda file: file.write(text.encode())),
+            File(f"{name}.safetensors", weights.MARK, lambda file: weights.write_weights(file, used_weights)),
+            File(f"{name}.plan.json", f'"name":"{_GRAPH_NAME}"'.encode(), lambda file: file.write(plan)),
+        ],
+    )
