@@ -62,6 +62,20 @@ def check_large_integers_stay_exact(ranks):
     assert_array_equal(graph.run({x: every[ranks.rank]})[y], every.sum(0))
 
 
+def check_booleans_and_half_bytes(ranks):
+    graph, every = ranks.graph(), ranks.draw(2, 3)
+    x = graph.tensor_like(every[0])
+    is_positive = graph.cmp_gt(x, graph.tensor_scalar(0.0)).set_data_type(data_type.BOOLEAN)
+    wanted = {
+        output(graph.all_reduce(is_positive, reduction_mode.MAX), bool): (every > 0).any(0),
+        output(graph.all_gather(is_positive, 1), bool): np.concatenate(every > 0, 1),
+        output(graph.all_gather(graph.identity(x).set_data_type(data_type.INT4), 1)): np.concatenate(every, 1),
+    }
+    results = graph.run({x: every[ranks.rank]})
+    for tensor, want in wanted.items():
+        assert_array_equal(results[tensor], want)
+
+
 def check_every_axis_with_another_layout_on_each_rank(ranks):
     every = ranks.draw(ranks.size, 2 * ranks.size, 3 * ranks.size)
     orders = list(itertools.permutations(range(3)))

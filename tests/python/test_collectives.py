@@ -125,8 +125,8 @@ def test_a_plan_is_saved_and_loaded_with_no_communicator(tmp_path):
 @pytest.mark.parametrize("sm_version", [None, 90])
 def test_every_plan_keeps_the_order(sm_version):
     """On a GPU the two products would share a kernel, and so swap the first two collectives."""
-    if sm_version and opgraph.versions().get("nccl", "missing").startswith("missing"):
-        pytest.skip("needs NCCL")
+    if sm_version and opgraph.versions().get("nvrtc", "missing").startswith("missing"):
+        pytest.skip("needs NVRTC")
     graph = opgraph.pygraph("ranks", data_type.HALF, data_type.HALF, FLOAT, sm_version=sm_version)
     a, b, c = (graph.tensor([1, rows, 512], [rows * 512, 512, 1]) for rows in [1024, 512, 512])
     graph.all_reduce(graph.matmul(a, b), name="first").set_output(True)
@@ -167,6 +167,14 @@ def test_on_one_gpu(one_gpu, check):
 @pytest.mark.gpu
 def test_the_tensor_parallel_sample_on_one_gpu():
     assert "on cuda: relative error" in python_ranks(1, "samples/python/tensor_parallel.py", "cuda")
+
+
+@pytest.mark.gpu
+def test_run_on_a_stream_of_pytorch(one_gpu):
+    graph, pack, _ = doubled(one_gpu.handle)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert torch.equal(graph.run({"x": pack["x"]})["y"], 2 * pack["x"])
 
 
 @pytest.mark.gpu

@@ -18,7 +18,7 @@ class MpiEngine final : public plan::CollectiveEngine {
   /// The library comes with the communicator, so a graph is planned and saved without it.
   std::string version() const override {
     const std::vector<Library> libraries = loaded_libraries();
-    return libraries.empty() ? "whichever the program loads" : libraries.front().version();
+    return libraries.empty() ? "loaded with a communicator" : libraries.front().version();
   }
 
  private:

@@ -13,7 +13,9 @@ class NcclEngine final : public plan::CollectiveEngine {
   std::string_view name() const override { return "nccl"; }
   DeviceKind device_kind() const override { return DeviceKind::CUDA; }
 
+  /// Planning does not load NCCL: a PyTorch that is imported later would be bound to that copy, and may need a newer.
   std::string version() const override {
+    if (!SharedLibrary::find_loaded(kLibraryName)) return "loaded with a communicator";
     int code = 0;
     check(library().get_version(&code), "give its version");
     return concat(code / 10000, '.', code / 100 % 100, '.', code % 100);

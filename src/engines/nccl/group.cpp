@@ -86,6 +86,8 @@ class Group final : public ProcessGroup {
 }  // namespace
 
 std::shared_ptr<const ProcessGroup> adopt(void* communicator) {
+  require(SharedLibrary::find_loaded(kLibraryName).has_value(), ErrorCode::HANDLE_ERROR, "the process has not loaded ",
+          kLibraryName, "; a communicator of a statically linked NCCL cannot be used");
   ProcessGroup::Seat seat{.device_kind = DeviceKind::CUDA};
   check(library().rank(communicator, &seat.rank), "read the communicator");
   check(library().size(communicator, &seat.size), "read the communicator");

@@ -9,6 +9,8 @@
 
 namespace opgraph::nccl {
 
+inline constexpr const char* kLibraryName = "libnccl.so.2";
+
 enum class Result { SUCCESS = 0, IN_PROGRESS = 7 };
 enum class Operation { SUM = 0, PRODUCT = 1, MAX = 2, MIN = 3, AVERAGE = 4 };
 enum class Type { UINT8 = 1, INT32 = 2, INT64 = 4, HALF = 6, FLOAT = 7, DOUBLE = 8, BFLOAT16 = 9 };
@@ -28,7 +30,7 @@ struct Library {
     return reinterpret_cast<Function*>(shared.symbol(name));
   }
 
-  SharedLibrary shared{{"libnccl.so.2"}};
+  SharedLibrary shared{{kLibraryName}};
   Result (*get_version)(int*) = find<Result(int*)>("ncclGetVersion");
   const char* (*error_string)(Result) = find<const char*(Result)>("ncclGetErrorString");
   Result (*get_unique_id)(UniqueId*) = find<Result(UniqueId*)>("ncclGetUniqueId");
