@@ -24,5 +24,7 @@ def optimize(model: Any, *, dynamic: bool | None = None, fullgraph: bool = False
         return torch.compile(model, **settings)
     if getattr(getattr(model, "config", None), "is_encoder_decoder", False) and hasattr(model, "get_encoder"):
         model.get_encoder().compile(**settings)  # `generate` in transformers calls it apart from the model
-    model.compile(**settings)
+    # Dynamo starts no trace in PyTorch's own code, so the likes of a Sequential need a frame around them.
+    with torch._dynamo.config.patch(wrap_top_frame=type(model).forward.__module__.startswith("torch.")):
+        model.compile(**settings)
     return model

@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 
 from ._backend import backend
+from ._export import Exported, export
 from ._report import Fallback, Report
 
-__all__ = ["Fallback", "Report", "backend"]
+__all__ = ["Exported", "Fallback", "Report", "backend", "export"]
 
 if "opgraph" not in torch.compiler.list_backends():  # the package is on the path, but its entry point is not
     torch._dynamo.register_backend(backend, name="opgraph")

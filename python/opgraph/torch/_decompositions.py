@@ -14,7 +14,7 @@ _NAMES = """
     addcdiv addcmul addr frac heaviside isneginf isposinf lerp linalg_vector_norm nan_to_num nansum roll std_mean xlogy
     eye linspace index_fill _unsafe_masked_index pixel_shuffle pixel_unshuffle channel_shuffle im2col
 
-    celu glu glu_backward hardshrink softshrink threshold _prelu_kernel _prelu_kernel_backward elu_backward
+    glu glu_backward hardshrink softshrink threshold _prelu_kernel _prelu_kernel_backward elu_backward
     hardsigmoid_backward hardswish_backward hardtanh_backward leaky_relu_backward mish_backward softplus_backward
 
     native_batch_norm native_batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward _native_batch_norm_legit

@@ -57,4 +57,5 @@ def packed_strides(shape: Any, order: list[int]) -> list[int]:
 def is_packed(example: torch.Tensor) -> bool:
     shape, strides = hinted_layout(example)
     needed = packed_strides(shape, axis_order(example))
-    return 0 in shape or all(size == 1 or a == b for size, a, b in zip(shape, strides, needed, strict=True))
+    has_no_gaps = all(size == 1 or a == b for size, a, b in zip(shape, strides, needed, strict=True))
+    return 0 in shape or (has_no_gaps and hint(example.storage_offset()) == 0)

@@ -22,15 +22,17 @@ aten = torch.ops.aten
 COPY_BACK = aten.copy_.default  # AOTAutograd ends a graph with one for each input that the model mutates
 
 # FP8 is left out because PyTorch's casts to it do not saturate.
-_DTYPES = {
-    getattr(torch, name)
-    for name in ["float16", "bfloat16", "float32", "float64", "bool", "int8", "uint8", "int32", "int64"]
-}
+_DTYPES = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
+_DTYPES |= {torch.bool, torch.int8, torch.uint8, torch.int32, torch.int64}
 _FILLS = {aten.scalar_tensor.default, aten.full.default, aten.zeros.default, aten.ones.default}
 
 
 def _is_view(node: fx.Node) -> bool:
     return bool(node.target.is_view) or node.target is aten._unsafe_view.default
+
+
+def _is_addressed(node: fx.Node) -> bool:
+    return any("as_strided" in str(user.target) for user in node.users)
 
 
 class Support:
@@ -86,8 +88,8 @@ class Support:
             _check_tensor(x)
         if len(devices := sorted({str(x.device) for x in placed})) > 1:
             raise Unsupported(f"its tensors are on {' and '.join(devices)}")
-        if not _is_view(node) and not all(map(is_packed, tensors_of(node))):
-            raise Unsupported("its result has gaps or repeats elements")
+        if not _is_view(node) and _is_addressed(node) and not all(map(is_packed, tensors_of(node))):
+            raise Unsupported("as_strided needs the gaps in its result")
         if node.target is COPY_BACK and node.args[0].op != "placeholder":
             raise Unsupported("it writes to a view")
         _rehearse(node)
@@ -115,7 +117,7 @@ def _stand_in(translation: Translation, operand: fx.Node) -> Any:
 
 
 def _rehearse(node: fx.Node) -> None:
-    """Run a node's rule on a graph of its own, for the sizes of the trace. What it or the library refuses falls back."""
+    """Run a node's rule on a graph of its own, at the traced sizes. What it or the library refuses falls back."""
     translation = Translation(pygraph(handle=shared_handle("cpu")))
     try:
         translation.values = {operand: _stand_in(translation, operand) for operand in node.all_input_nodes}

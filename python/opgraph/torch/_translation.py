@@ -14,7 +14,7 @@ from .._compiled_module import tensor
 from .._pygraph import pygraph
 from ..datatypes import _library_type
 from ..lowering import Builder, Value, cast
-from ._examples import axis_order, is_symbolic, packed_strides
+from ._examples import axis_order, is_packed, is_symbolic, packed_strides
 from .rules import RULES, Call, Context
 
 
@@ -49,7 +49,8 @@ class Translation:
     def output_layout(self, node: fx.Node) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shape of a node's result, and the strides that PyTorch expects it to have."""
         shape, example = self.values[node].shape, node.meta["val"]
-        return shape, tuple(packed_strides(shape, axis_order(example)) if is_symbolic(example) else example.stride())
+        is_exact = is_packed(example) and not is_symbolic(example)  # then even on the axes of size 1
+        return shape, tuple(example.stride() if is_exact else packed_strides(shape, axis_order(example)))
 
     def _constant(self, node: fx.Node) -> Value:
         x = attribute(node)

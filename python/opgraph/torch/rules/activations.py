@@ -40,6 +40,11 @@ def elu(call: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: f
     return lw.where(x > 0, wide, lw.elu(wide * input_scale, alpha)) * scale
 
 
+@rule("celu")
+def celu(call: Call, x: Value, alpha: float = 1) -> Value:
+    return elu(call, x, alpha, 1, 1 / alpha)
+
+
 @rule("softplus")
 def softplus(call: Call, x: Value, beta: float = 1, threshold: float = 20) -> Value:
     return lw.where(x * beta > threshold, x, lw.softplus(x, beta))

@@ -11,6 +11,7 @@ from ... import lowering as lw
 from ..._compiled_module import data_type
 from ...lowering import Operand, Value
 from ...lowering.types import BOOLEAN, compute_type, is_float
+from ...lowering.value import real
 from .table import Call, Unsupported, rule
 
 
@@ -39,9 +40,8 @@ def _comparison(name: str, function: Callable[[Value, Value], Value]) -> None:
     @rule(f"{name}.Tensor {name}.Scalar")
     def lower(call: Call, a: Value, b: Operand) -> Value:
         dtype = _common_type(a, b)
-        if isinstance(b, Value):
-            return function(lw.cast(a, dtype), lw.cast(b, dtype))
-        return function(lw.cast(a, dtype), call.builder.full((), b, dtype if is_float(dtype) else data_type.INT64))
+        b = b if isinstance(b, Value) else call.builder.full((), b, dtype if is_float(dtype) else data_type.INT64)
+        return function(lw.cast(a, dtype), lw.cast(b, dtype))
 
 
 def _logic(name: str, function: Callable[..., Value]) -> None:
@@ -61,10 +61,9 @@ def _scaled(x: Any, factor: float) -> Any:
 
 
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Value:
-    quotient: Value = {None: operator.truediv, "trunc": lw.truncate_divide, "floor": lw.floor_divide}[rounding_mode](
-        a, b
-    )
-    return quotient
+    if rounding_mode is None:
+        return real("div", a, b)
+    return lw.floor_divide(a, b) if rounding_mode == "floor" else lw.truncate_divide(a, b)
 
 
 for _names, _function in {
