@@ -8,6 +8,7 @@
 #include "graph/communicator.h"
 #include "graph/graph.h"
 #include "graph/handle.h"
+#include "graph/inspection.h"
 #include "graph/library.h"
 #include "graph/norm_attributes.h"
 #include "graph/op_attributes.h"

@@ -22,6 +22,7 @@ void bind_tensor(py::module_& module);
 void bind_building(py::module_& module, GraphClass& graph);
 void bind_operations(GraphClass& graph);
 void bind_execution(py::module_& module, GraphClass& graph);
+void bind_inspection(py::module_& module, GraphClass& graph);
 
 /// Throws what becomes the Python exception for the status's code. It does not need the GIL.
 [[noreturn]] void raise(const Status& status);

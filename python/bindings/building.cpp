@@ -167,6 +167,7 @@ void bind_tensor(py::module_& module) {
       .def("set_vector_count_and_dimension", &Tensor::set_vector_count_and_dimension)
       .def("set_ragged_offset", &Tensor::set_ragged_offset, py::arg("ragged_offset"),
            "Entry b of the offsets, times the multiplier, is where batch b begins, in elements.")
+      .def("get_ragged_offset", &Tensor::get_ragged_offset)
       .def("get_ragged_offset_multiplier", &Tensor::get_ragged_offset_multiplier)
       .def("set_ragged_offset_multiplier", &Tensor::set_ragged_offset_multiplier);
 }

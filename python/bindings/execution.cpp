@@ -48,14 +48,6 @@ int64_t workspace_size(const Graph& graph, const Handle& handle, std::optional<i
   return byte_size;
 }
 
-UidMap by_uid(const Graph& graph, const Pack& pack) {
-  UidMap map;
-  for (size_t position = 0; position < pack.pointers.size(); ++position) {
-    if (pack.owners[position]) map[graph.arguments()[position].uid] = pack.pointers[position];
-  }
-  return map;
-}
-
 void autotune(Graph& graph, const Handle& handle, const py::dict& buffers, const py::object& workspace) {
   Call hungriest{graph, handle};
   for (int64_t plan = 0; plan < graph.get_execution_plan_count(); ++plan) {

@@ -178,6 +178,7 @@ PYBIND11_MODULE(_compiled_module, module) {
   bind_building(module, graph);
   bind_operations(graph);
   bind_execution(module, graph);
+  bind_inspection(module, graph);
 }
 
 }  // namespace opgraph::python

@@ -143,4 +143,12 @@ Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace) 
   return pack;
 }
 
+UidMap by_uid(const Graph& graph, const Pack& pack) {
+  UidMap map;
+  for (size_t position = 0; position < pack.pointers.size(); ++position) {
+    if (pack.owners[position]) map[graph.arguments()[position].uid] = pack.pointers[position];
+  }
+  return map;
+}
+
 }  // namespace opgraph::python

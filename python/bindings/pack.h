@@ -37,6 +37,8 @@ struct Pack {
 Pack read_entries(const Call& call, const py::dict& buffers);
 /// The same for a whole call: no buffer may be missing.
 Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace);
+/// The pointers that were given.
+UidMap by_uid(const Graph& graph, const Pack& pack);
 
 /// The position of the argument that a variant pack's key stands for; nothing if the graph does not need it.
 std::optional<size_t> find_argument(const Graph& graph, py::handle key);

@@ -6,7 +6,8 @@ import importlib
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ._compiled_module import Argument, Buffer, Graph, Handle, _get_data_ptr
@@ -53,11 +54,21 @@ class Arrays(ABC):
         """The CUDA stream on which the library queues its own work."""
         return self.handle.stream
 
+    def ordered_handle(self) -> Handle:
+        """A handle whose work is ordered with the library's own."""
+        if not self.handle.is_cuda:
+            return self.handle
+        handle = Handle.cuda(self.handle.device_index)
+        handle.stream = self.stream()
+        return handle
+
+    @contextmanager
+    def on_device(self, graph: Graph, buffers: dict[Any, Any]) -> Iterator[tuple[Handle, dict[Any, Any]]]:
+        """The handle and the pack with which to run the graph on these arrays."""
+        yield self.ordered_handle(), buffers
+
     def execute(self, graph: Graph, buffers: dict[Any, Any]) -> None:
-        handle = self.handle
-        if handle.is_cuda:
-            handle = Handle.cuda(handle.device_index)
-            handle.stream = self.stream()
+        handle = self.ordered_handle()
         graph.execute(handle, buffers, self.raw_bytes(graph.workspace_size(handle, None, None)), None, None)
 
     def finish(self, argument: Argument, output: Any) -> Any:
@@ -93,9 +104,10 @@ class NumpyArrays(Arrays):
         offset = -_get_data_ptr(memory) % _ALIGNMENT
         return numpy.ndarray(dims, dtype, memory, offset, [stride * dtype.itemsize for stride in strides])
 
-    def execute(self, graph: Graph, buffers: dict[Any, Any]) -> None:
+    @contextmanager
+    def on_device(self, graph: Graph, buffers: dict[Any, Any]) -> Iterator[tuple[Handle, dict[Any, Any]]]:
         if not self.handle.is_cuda:
-            super().execute(graph, buffers)
+            yield self.handle, buffers
             return
         addresses, copies = {}, []
         for argument, (address, byte_size) in zip(graph.arguments(), graph.check_host_buffers(buffers), strict=True):
@@ -105,11 +117,18 @@ class NumpyArrays(Arrays):
                 copy.copy_from_host(address)  # an output too, so that what the graph leaves alone comes back unchanged
                 addresses[argument.tensor] = copy.address
                 copies.append((argument, copy, address))
-        workspace = Buffer(self.handle, graph.workspace_size(self.handle, None, None))
-        graph.execute(self.handle, addresses, workspace.address, None, None)
+        yield self.handle, addresses
         for argument, copy, address in copies:
             if argument.is_output:
                 copy.copy_to_host(address)
+
+    def execute(self, graph: Graph, buffers: dict[Any, Any]) -> None:
+        if not self.handle.is_cuda:
+            super().execute(graph, buffers)
+            return
+        with self.on_device(graph, buffers) as (handle, addresses):
+            workspace = Buffer(handle, graph.workspace_size(handle, None, None))
+            graph.execute(handle, addresses, workspace.address, None, None)
 
 
 class CupyArrays(Arrays):

@@ -1,4 +1,7 @@
-"""`pygraph`: a graph's settings and tensors. Its other methods are in `_operations`, `_building` and `_executing`."""
+"""`pygraph`: a graph's settings and tensors.
+
+Its other methods are in `_operations`, `_building`, `_executing` and `_inspecting`.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,8 @@ from typing import Any
 from . import _compiled_module as compiled
 from ._compiled_module import Graph, data_type, device_properties, kernel_cache, scalar_type, tensor_reordering
 from ._compiled_module import tensor as Tensor
-from ._executing import Executing
 from ._handles import find_handle, open_device
+from ._inspecting import Inspecting
 from ._operations import Operations
 from ._operations.base import NOT_SET, ScoreModifier, expect
 from .datatypes import _library_type
@@ -27,7 +30,7 @@ def _literal_type(value: float) -> data_type:
     return data_type.FLOAT
 
 
-class pygraph(Operations, Executing):
+class pygraph(Operations, Inspecting):
     """A graph of tensors and operations: declare it, then `run` it, or `build` and `execute` it.
 
     The three types are those of the tensors and nodes that are given none; each is a `data_type` or a dtype. With no

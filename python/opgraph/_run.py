@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ._arrays import arrays_like
+from ._arrays import Arrays, arrays_like
 from ._compiled_module import Argument, Graph, Handle, data_type, describe_array
 
 
@@ -40,7 +40,8 @@ def _check_layout(argument: Argument, array: object) -> None:
         )
 
 
-def run(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> Results:
+def complete(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> tuple[Arrays, dict[Any, Any], list[Argument]]:
+    """The buffers' array library, a pack with them and new arrays for the outputs that they lack, and those outputs."""
     arguments = graph.arguments()
     given: list[tuple[Argument, Any]] = [
         (arguments[position], array)
@@ -53,6 +54,11 @@ def run(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> Results:
     pack = {argument.tensor: array for argument, array in given}
     missing = [argument for argument in arguments if argument.is_output and argument.tensor not in pack]
     pack |= {argument.tensor: arrays.output(argument) for argument in missing}
+    return arrays, pack, missing
+
+
+def run(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> Results:
+    arrays, pack, missing = complete(graph, handle, buffers)
     arrays.execute(graph, pack)
     pack |= {argument.tensor: arrays.finish(argument, pack[argument.tensor]) for argument in missing}
-    return Results((argument.tensor, pack[argument.tensor]) for argument in arguments if argument.is_output)
+    return Results((argument.tensor, pack[argument.tensor]) for argument in graph.arguments() if argument.is_output)

@@ -24,6 +24,9 @@ _PASSED_THROUGH = (
     "tensor",
     "tensor_scalar",
     "explain",
+    "to_dot",
+    "to_svg",
+    "workspace_to_svg",
     "save",
 )
 
@@ -107,6 +110,9 @@ class Graph:
             raise RuntimeError(f"Graph builds and runs by itself; use a pygraph to call {name}")
         method: Callable[..., Any] = getattr(self._graph, name)
         return method
+
+    def _repr_svg_(self) -> str | None:
+        return None if self._pygraph is None else self._pygraph._repr_svg_()
 
     def tensor_like(self, example: Any, name: str = "") -> tensor:
         """As `pygraph.tensor_like`. From then on `example` stands for the new tensor."""

@@ -6,6 +6,7 @@
 #include "api/call.h"
 #include "api/graph_state.h"
 #include "api/handle.h"
+#include "inspect/standing_observer.h"
 
 namespace opgraph {
 namespace {
@@ -30,7 +31,11 @@ Status execute_plan(const api::GraphState& state, PlanChoice plan, const Handle&
     const runtime::Executable& executable = chosen(plans, plan);
     const api::Addresses addresses(plans.arguments(), pack);
     const auto overrides = api::zip_overrides(uids, shapes, strides);
-    executable.execute({HandleAccess::queue(handle), addresses.span(), workspace, overrides});
+    executable.execute({.queue = HandleAccess::queue(handle),
+                        .arguments = addresses.span(),
+                        .workspace = workspace,
+                        .overrides = overrides,
+                        .observer = inspect::standing_observer()});
   });
 }
 
@@ -199,7 +204,10 @@ BoundGraph::BoundGraph(std::shared_ptr<const api::Plans> plans, const Handle& ha
 Status BoundGraph::operator()() const {
   return guarded(GRAPH_EXECUTION_FAILED, [&] {
     if (!plans_) fail(GRAPH_EXECUTION_FAILED, "nothing is bound: call Graph::bind first");
-    plans_->selected().execute({HandleAccess::queue(handle_), pointers_, workspace_});
+    plans_->selected().execute({.queue = HandleAccess::queue(handle_),
+                                .arguments = pointers_,
+                                .workspace = workspace_,
+                                .observer = inspect::standing_observer()});
   });
 }
 

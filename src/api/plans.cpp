@@ -4,6 +4,7 @@
 
 #include "api/boundary.h"
 #include "core/log.h"
+#include "core/progress.h"
 
 namespace opgraph::api {
 namespace {
@@ -99,7 +100,8 @@ void Plans::build(int64_t index, const Limits& limits) {
 
 void Plans::build_all(const Limits& limits) {
   const int64_t first = first_supported(limits);
-  for (int64_t index = first + 1; index < count(); ++index) {
+  Progress progress("building plans", count() - first - 1);
+  for (int64_t index = first + 1; index < count(); ++index, progress.advance()) {
     const Status status = guarded(kNotCreated, [&] { build(index, limits); });
     if (status.is_bad()) log_line(LogLevel::INFO, status.err_msg);
   }
@@ -109,7 +111,8 @@ void Plans::build_all(const Limits& limits) {
 void Plans::rank_by_time(const runtime::Call& call) {
   std::vector<std::pair<double, int64_t>> times;
   Status failure = {ErrorCode::GRAPH_EXECUTION_FAILED, "there is no plan to time: call build_plans first"};
-  for (int64_t index = 0; index < count(); ++index) {
+  Progress progress("timing plans", plans_.size());
+  for (int64_t index = 0; index < count(); ++index, progress.advance()) {
     if (!is_built(index)) continue;
     failure =
         guarded(ErrorCode::GRAPH_EXECUTION_FAILED, [&] { times.emplace_back(built(index).measure(call), index); });

@@ -6,29 +6,25 @@
 #include "ops/ops.h"
 
 namespace opgraph::plan {
-namespace {
 
-/// A pointwise node or a reduction goes by its mode.
-std::string operation(const ir::Node& node) {
+std::string operation_name(const ir::Node& node) {
+  const bool may_have_mode = node.is(ops::kPointwise) || node.is(ops::kReduction);
+  if (!may_have_mode || !node.has("mode")) return std::string(node.op->name);
   if (node.is(ops::kPointwise)) return lower_case(name_of(node.get<PointwiseMode>("mode")));
-  if (node.is(ops::kReduction)) return "reduce_" + lower_case(name_of(node.get<ReductionMode>("mode")));
-  return std::string(node.op->name);
+  return "reduce_" + lower_case(name_of(node.get<ReductionMode>("mode")));
 }
 
-/// The nodes that a decomposition made share their name, which is given once: `"norm": reduce_avg, sub, mul`.
-std::string list_nodes(const ir::Graph& piece) {
+std::string list_nodes(const ir::Graph& graph, const NodeSet& nodes) {
   std::string text;
-  for (size_t i = 0; i < piece.nodes.size(); ++i) {
-    const std::string& name = piece.nodes[i].name;
-    const bool is_new = i == 0 || name != piece.nodes[i - 1].name;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const std::string& name = graph.nodes[nodes[i]].name;
+    const bool is_new = i == 0 || name != graph.nodes[nodes[i - 1]].name;
     if (i > 0) text += is_new ? "; " : ", ";
     if (is_new && !name.empty()) text += quote(name) + ": ";
-    text += operation(piece.nodes[i]);
+    text += operation_name(graph.nodes[nodes[i]]);
   }
   return text;
 }
-
-}  // namespace
 
 std::string explain(const Plan& plan, Market& market) {
   std::string text;
@@ -37,7 +33,8 @@ std::string explain(const Plan& plan, Market& market) {
     const Bid& chosen = plan.steps[index].bid;
     const ir::Graph piece = plan.piece(plan.steps[index]).graph;
     text += concat("kernel ", index, ": ", chosen.engine->name(), " (", chosen.offer.label, "), ",
-                   fixed(chosen.offer.time, 1), " us\n  nodes: ", list_nodes(piece), '\n');
+                   fixed(chosen.offer.time, 1),
+                   " us\n  nodes: ", list_nodes(plan.placement->graph, plan.steps[index].nodes), '\n');
 
     std::map<std::string_view, double> rivals;
     for (const Bid& bid : market.bids(piece, plan.target)) {

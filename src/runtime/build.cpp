@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/log.h"
+#include "core/progress.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/platform.h"
 #include "runtime/program.h"
@@ -45,8 +46,12 @@ void run_job(Job& job, const plan::Plan& plan, const Artifacts& artifacts) {
 
 void run_jobs(std::vector<Job>& jobs, const plan::Plan& plan, const Artifacts& artifacts) {
   std::atomic<size_t> next = 0;
+  Progress progress("compiling kernels", jobs.size());
   const auto work = [&] {
-    for (size_t i = next++; i < jobs.size(); i = next++) run_job(jobs[i], plan, artifacts);
+    for (size_t i = next++; i < jobs.size(); i = next++) {
+      run_job(jobs[i], plan, artifacts);
+      progress.advance();
+    }
   };
   // CPU kernels take no time to build, and oneDNN's belong to the thread pool of the thread that builds them.
   const size_t thread_count =

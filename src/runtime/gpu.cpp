@@ -95,6 +95,12 @@ class CudaPlatform final : public Platform {
     check(api_.cuStreamSynchronize(as_stream(stream)), "finish its work");
   }
 
+  bool is_capturing(void* stream) const override {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    check(api_.cuStreamIsCapturing(as_stream(stream), &status), "ask about a stream");
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
   double measure(void* stream, const Work& work) const override { return cuda::measure(as_stream(stream), work); }
   std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const override {
     return cuda::measure_laps(as_stream(stream), work, run_count);

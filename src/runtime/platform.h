@@ -26,6 +26,8 @@ class Platform {
   virtual void copy(void* stream, void* to, const void* from, int64_t byte_size) const = 0;
   virtual void fill(void* stream, void* to, uint8_t byte, int64_t byte_size) const = 0;
   virtual void synchronize(void* stream) const = 0;
+  /// Whether work on the stream is being recorded into a CUDA graph rather than run.
+  virtual bool is_capturing(void* /*stream*/) const { return false; }
   /// Microseconds for one run of the work, the best of a few.
   virtual double measure(void* stream, const Work& work) const = 0;
   /// For each of some runs of the work, the microseconds from each mark to the next.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <unordered_set>
+#include <utility>
 
 #include "core/log.h"
+#include "core/progress.h"
 #include "runtime/disk_cache.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/platform.h"
@@ -58,16 +61,23 @@ double time_of(const ir::Graph& piece, const plan::Bid& bid, const plan::Target&
 }  // namespace
 
 plan::KernelTimes time_kernels(const std::vector<plan::Plan>& plans) {
-  plan::KernelTimes times;
+  std::vector<std::pair<const plan::Plan*, const plan::Step*>> distinct;
+  std::unordered_set<uint64_t> seen;
   for (const plan::Plan& plan : plans) {
     for (const plan::Step& step : plan.steps) {
-      if (times.contains(step.bid.id)) continue;
-      try {
-        times.emplace(step.bid.id, time_of(plan.piece(step).graph, step.bid, plan.target));
-      } catch (const Error& error) {
-        log_line(LogLevel::INFO, "could not time ", step.bid.offer.label, ": ", error.what());
-      }
+      if (seen.insert(step.bid.id).second) distinct.emplace_back(&plan, &step);
     }
+  }
+
+  plan::KernelTimes times;
+  Progress progress("timing kernels", distinct.size());
+  for (const auto& [plan, step] : distinct) {
+    try {
+      times.emplace(step->bid.id, time_of(plan->piece(*step).graph, step->bid, plan->target));
+    } catch (const Error& error) {
+      log_line(LogLevel::INFO, "could not time ", step->bid.offer.label, ": ", error.what());
+    }
+    progress.advance();
   }
   return times;
 }

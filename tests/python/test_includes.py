@@ -16,10 +16,11 @@ LAYERS = [
     ["plan"],
     ["engines"],
     ["runtime"],
+    ["inspect"],
     ["api"],
 ]
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
-PLAIN_PUBLIC_HEADERS = {"types.h", "version.h", "cache_info.h"}
+PLAIN_PUBLIC_HEADERS = {"types.h", "version.h", "cache_info.h", "inspection.h"}
 GPU_ENGINES = {"nvrtc", "cublaslt", "cudnn", "nccl"}
 
 
