@@ -15,18 +15,6 @@ void infer_reshape(Inference& in) {
                  " elements but ", in.mention("Y"), " has ", volume(in["Y"].dims), "; they must be equal");
 }
 
-/// The permutation that lists a value's axes from the slowest in memory to the fastest. Axes of size 1 stay put.
-Dims memory_permutation(const ir::Value& value) {
-  Dims order = order_of(value.strides);
-  std::erase_if(order, [&](int64_t axis) { return value.dims[axis] == 1; });
-  Dims permutation(value.rank());
-  for (size_t axis = 0; axis < value.rank(); ++axis) {
-    permutation[axis] = value.dims[axis] == 1 ? static_cast<int64_t>(axis) : order.back();
-    if (value.dims[axis] != 1) order.pop_back();
-  }
-  return permutation;
-}
-
 /// The elements of both sides pair up in the order in which they are stored.
 Expression in_same_memory(const Expression& x, const ir::Value& from, const ir::Value& to) {
   const Dims permutation = memory_permutation(to);
@@ -162,6 +150,17 @@ const ir::Op kConcatenate = {
     .has_extra_inputs = true,
     .infer = infer_concatenate,
 };
+
+Dims memory_permutation(const ir::Value& value) {
+  Dims order = order_of(value.strides);
+  std::erase_if(order, [&](int64_t axis) { return value.dims[axis] == 1; });
+  Dims permutation(value.rank());
+  for (size_t axis = 0; axis < value.rank(); ++axis) {
+    permutation[axis] = value.dims[axis] == 1 ? static_cast<int64_t>(axis) : order.back();
+    if (value.dims[axis] != 1) order.pop_back();
+  }
+  return permutation;
+}
 
 ir::ValueId logical_view(Builder& builder, const ir::Node& node, const ir::Value& operand) {
   const Expression x(builder, node.inputs[0]);

@@ -19,7 +19,12 @@ bool is_concerned(const Engine& engine, const ir::Graph& piece, const Target& ta
 }  // namespace
 
 std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Target& target) {
-  return concat(bid.engine->name(), bid.offer.knobs, target.should_allow_tf32, fingerprint);
+  return concat(bid.engine->name(), bid.offer.knobs, target.should_allow_tf32, target.is_dynamic ? "dynamic" : "",
+                fingerprint);
+}
+
+uint64_t bid_id(const std::string& fingerprint, const Bid& bid, const Target& target) {
+  return hash_bytes(kernel_key(fingerprint, bid, target));
 }
 
 bool is_admitted(std::string_view filter, std::string_view engine) {
@@ -40,7 +45,7 @@ std::vector<Bid> Market::ask(const Engine& engine, const ir::Graph& piece, const
   std::string reason = "it has no kernel for these nodes";
   for (Offer& offer : engine.propose(piece, target)) {
     Bid bid{&engine, std::move(offer)};
-    bid.id = hash_bytes(kernel_key(fingerprint, bid, target));
+    bid.id = bid_id(fingerprint, bid, target);
     if (const auto found = withdrawn_bids_.find(bid.id); found != withdrawn_bids_.end()) {
       reason = found->second;
     } else {
@@ -66,6 +71,22 @@ const std::vector<Bid>& Market::bids(const ir::Graph& piece, const Target& targe
     }
   }
   return known_[std::move(key)] = std::move(bids);
+}
+
+std::vector<Bid> Market::bids_at_hand(std::span<const Engine* const> engines, const ir::Graph& piece,
+                                      const std::string& fingerprint, const Target& target) const {
+  std::vector<Bid> bids;
+  for (const Engine* engine : engines) {
+    try {
+      for (Offer& offer : engine->propose_at_hand(piece, target)) {
+        Bid& bid = bids.emplace_back(Bid{engine, std::move(offer)});
+        bid.id = bid_id(fingerprint, bid, target);
+      }
+    } catch (const Error&) {
+      continue;  // it declines these shapes
+    }
+  }
+  return bids;
 }
 
 std::vector<std::string> Market::refusals(const ir::Graph& piece, const Target& target) const {

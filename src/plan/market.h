@@ -19,6 +19,7 @@ struct Bid {
 
 /// Bytes that tell a kernel from every other that could be built for one device.
 std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Target& target);
+uint64_t bid_id(const std::string& fingerprint, const Bid& bid, const Target& target);
 
 /// Whether a filter such as "cudnn,nvrtc" or "-cudnn" admits an engine. An empty one admits all.
 bool is_admitted(std::string_view filter, std::string_view engine);
@@ -29,6 +30,9 @@ class Market {
   explicit Market(std::span<const Engine* const> engines) : engines_(engines) {}
 
   const std::vector<Bid>& bids(const ir::Graph& piece, const Target& target);
+  /// The bids of some engines that need no new code: see `Engine::propose_at_hand`.
+  std::vector<Bid> bids_at_hand(std::span<const Engine* const> engines, const ir::Graph& piece,
+                                const std::string& fingerprint, const Target& target) const;
   /// For each engine of the device that has no bid for the piece, a sentence that begins with its name.
   std::vector<std::string> refusals(const ir::Graph& piece, const Target& target) const;
 

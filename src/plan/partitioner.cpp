@@ -123,13 +123,12 @@ class Partitioner {
   std::vector<Choice> choices_for(const NodeSet& nodes) {
     std::vector<Choice> choices;
     for (const Bid& bid : market_.bids(piece(nodes), target_)) {
-      const auto is_noted = [&](NumericalNote note) { return bid.offer.numerical_notes.contains(note); };
-      if (std::ranges::any_of(policy_.forbidden_notes, is_noted)) continue;
+      if (!policy_.allows(bid.offer)) continue;
       Choice& choice = choices.emplace_back(Choice{{nodes, bid}});
       if (const auto known = policy_.known_times.find(bid.id); known != policy_.known_times.end()) {
         choice.step.bid.offer.time = known->second;
       }
-      choice.score = choice.step.bid.offer.time;
+      choice.score = choice.step.bid.offer.time + bid.offer.surcharge;
     }
     return choices;
   }
@@ -186,6 +185,11 @@ class Partitioner {
 };
 
 }  // namespace
+
+bool Policy::allows(const Offer& offer) const {
+  return std::ranges::none_of(forbidden_notes,
+                              [&](NumericalNote note) { return offer.numerical_notes.contains(note); });
+}
 
 std::vector<Step> partition(const Placement& placement, Market& market, const Target& target, const Policy& policy) {
   return Partitioner(placement, market, target, policy).run();

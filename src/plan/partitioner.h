@@ -28,6 +28,9 @@ struct Policy {
   size_t rank = 0;
   /// These times replace the estimates, and a bid that has one beats any that has not.
   KernelTimes known_times = {};
+
+  /// Whether the offer has none of the forbidden notes.
+  bool allows(const Offer& offer) const;
 };
 
 /// No engine takes a node, even alone.

@@ -33,10 +33,6 @@ bool may_narrow(const Policy& policy) {
   return std::ranges::count(policy.forbidden_notes, NumericalNote::DOWN_CONVERT_INPUTS) == 0;
 }
 
-bool is_strict(const Plan& plan) {
-  return std::ranges::none_of(kRiskyNotes, [&](NumericalNote note) { return plan.numerical_notes().contains(note); });
-}
-
 void add_if_new(std::vector<Plan>& plans, Plan plan) {
   if (std::ranges::none_of(plans, [&](const Plan& other) { return other.has_same_kernels(plan); })) {
     plans.push_back(std::move(plan));
@@ -56,6 +52,10 @@ Notes<NumericalNote> Plan::numerical_notes() const {
   for (const Step& step : steps) notes.merge(step.bid.offer.numerical_notes);
   if (has_narrowed_operands) notes.insert(NumericalNote::DOWN_CONVERT_INPUTS);
   return notes;
+}
+
+bool Plan::is_strict() const {
+  return std::ranges::none_of(kRiskyNotes, [&](NumericalNote note) { return numerical_notes().contains(note); });
 }
 
 ir::Piece Plan::piece(const Step& step) const { return ir::cut(placement->graph, placement->uses, step.nodes); }
@@ -109,14 +109,19 @@ bool Planner::withdraw_missing_engine(const Plan& plan) {
   return false;
 }
 
+Plan Planner::unpartitioned(const Recipe& recipe) {
+  const Variant& graph = variant(recipe);
+  Plan made{recipe, target_, graph.placement, {}, graph.has_narrowed_operands};
+  made.target.should_allow_tf32 = target_.should_allow_tf32 && may_narrow(recipe.policy);
+  return made;
+}
+
 Plan Planner::plan(const Recipe& recipe) {
-  const Target target{target_.device, target_.should_allow_tf32 && may_narrow(recipe.policy)};
   while (true) {
-    const Variant graph = variant(recipe);
-    require(graph.placement != nullptr, ErrorCode::HEURISTIC_QUERY_FAILED, "the rewrites do not apply to the graph");
+    Plan made = unpartitioned(recipe);
+    require(made.placement != nullptr, ErrorCode::HEURISTIC_QUERY_FAILED, "the rewrites do not apply to the graph");
     try {
-      Plan made{recipe, target, graph.placement, partition(*graph.placement, market_, target, recipe.policy),
-                graph.has_narrowed_operands};
+      made.steps = partition(*made.placement, market_, made.target, recipe.policy);
       if (!withdraw_missing_engine(made)) return made;
     } catch (const Unclaimed& unclaimed) {
       const std::string mark = concat(ir::fingerprint(unclaimed.node), unclaimed.node.name);
@@ -158,7 +163,7 @@ std::vector<Plan> Planner::rank(const Policy& policy, size_t most_plans) {
   sort();
   plans.resize(std::min(plans.size(), most_plans));
 
-  if (std::ranges::none_of(plans, is_strict)) {
+  if (std::ranges::none_of(plans, &Plan::is_strict)) {
     Recipe strict = chosen;
     strict.policy.forbidden_notes.assign(kRiskyNotes.begin(), kRiskyNotes.end());
     if (variant(strict).placement == nullptr) strict.rewrites.clear();

@@ -32,6 +32,8 @@ struct Plan {
 
   double time() const;
   Notes<NumericalNote> numerical_notes() const;
+  /// Whether it has none of kRiskyNotes.
+  bool is_strict() const;
   ir::Piece piece(const Step& step) const;
   bool has_same_kernels(const Plan& other) const;
 };
@@ -46,6 +48,8 @@ class Planner {
   /// Fails with HEURISTIC_QUERY_FAILED if there is none.
   std::vector<Plan> rank(const Policy& policy, size_t most_plans);
   Plan plan(const Recipe& recipe);
+  /// The recipe's plan without its steps. It has no placement if a rewrite does not apply.
+  Plan unpartitioned(const Recipe& recipe);
 
   const Target& target() const { return target_; }
   Market& market() { return market_; }

@@ -44,12 +44,22 @@ void run_job(Job& job, const plan::Plan& plan, const Artifacts& artifacts) {
   }
 }
 
-void run_jobs(std::vector<Job>& jobs, const plan::Plan& plan, const Artifacts& artifacts) {
+void run_jobs(std::vector<Job>& all, const plan::Plan& plan, const Artifacts& artifacts) {
+  // A kernel whose code is at hand is ready sooner than a thread starts.
+  std::vector<Job*> jobs;
+  for (Job& job : all) {
+    if (plan.target.is_dynamic && job.step->bid.offer.surcharge == 0) {
+      run_job(job, plan, artifacts);
+    } else {
+      jobs.push_back(&job);
+    }
+  }
+  if (jobs.empty()) return;
   std::atomic<size_t> next = 0;
   Progress progress("compiling kernels", jobs.size());
   const auto work = [&] {
     for (size_t i = next++; i < jobs.size(); i = next++) {
-      run_job(jobs[i], plan, artifacts);
+      run_job(*jobs[i], plan, artifacts);
       progress.advance();
     }
   };

@@ -12,6 +12,7 @@
 #include "plan/explain.h"
 #include "runtime/engines.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/precedents.h"
 #include "runtime/subject.h"
 #include "runtime/timing.h"
 
@@ -70,7 +71,7 @@ struct Compilation::State {
     plan::Policy policy{.should_fuse_anchors = mode != HeurMode::FALLBACK,
                         .should_prefer_own = mode == HeurMode::FALLBACK || mode == HeurMode::OPENSOURCE};
     if (mode == HeurMode::B) policy.known_times = time_kernels(planner().rank(policy, kMostPlans));
-    return ranked[engine] = planner().rank(policy, mode == HeurMode::FALLBACK ? 1 : kMostPlans);
+    return ranked[engine] = rank_plans(*subject, policy, mode == HeurMode::FALLBACK ? 1 : kMostPlans);
   }
 
   void append(plan::Plan plan, size_t engine, size_t kernel_config) {

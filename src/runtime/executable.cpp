@@ -6,6 +6,7 @@
 #include "runtime/collectives.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/platform.h"
+#include "runtime/precedents.h"
 #include "runtime/reshaping.h"
 #include "runtime/subject.h"
 
@@ -24,6 +25,22 @@ void check_device(const Device& planned, const Queue& queue) {
   fail(INVALID_CUDA_DEVICE, "the graph was built for ", planned.label(), " but the handle is for ", given.label());
 }
 
+/// The declared shapes are the hint for tuning: shapes near them keep the cuts of the plan that was chosen for them.
+plan::Plan plan_variant(const Executable::State& state, const Subject& subject) {
+  const plan::Plan& declared = state.program.plan();
+  plan::Policy policy = declared.recipe.policy;
+  policy.forbidden_notes = absent_notes(declared);
+  policy.rank = 0;
+  if (subject.planner->target().is_dynamic) policy.known_times.clear();
+  if (declared.target.is_dynamic && are_about_as_large(state.subject->description.graph, subject.description.graph)) {
+    std::unique_lock lock(state.subject->mutex);
+    if (!state.precedent) state.precedent.emplace(declared, *state.subject->planner);
+    lock.unlock();
+    if (auto followed = state.precedent->follow(*subject.planner, policy)) return std::move(*followed);
+  }
+  return std::move(rank_plans(subject, policy, 1).front());
+}
+
 /// A program for other shapes, and for arguments that are aligned to their elements alone.
 std::shared_ptr<const Program> variant(const Executable::State& state, std::span<const ShapeOverride> overrides,
                                        const std::vector<int64_t>& misaligned_uids) {
@@ -36,12 +53,10 @@ std::shared_ptr<const Program> variant(const Executable::State& state, std::span
     ir::Value& value = description.graph[description.graph.find_uid(uid)];
     value.alignment = byte_size(value.type);
   }
-  Subject subject(std::move(description), state.subject->device);
-  plan::Policy policy = state.program.plan().recipe.policy;
-  policy.forbidden_notes = absent_notes(state.program.plan());
-  policy.rank = 0;
+  if (!overrides.empty()) description.settings.is_override_shape_enabled = true;
+  const Subject subject(std::move(description), state.subject->device);
   auto program = std::make_shared<const Program>(
-      build_program(subject.planner->rank(policy, 1).front(), *subject.planner, subject.mutex, subject.argument_uids));
+      build_program(plan_variant(state, subject), *subject.planner, subject.mutex, subject.argument_uids));
   state.variants.insert(std::move(key), program);
   return program;
 }

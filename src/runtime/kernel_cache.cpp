@@ -48,6 +48,11 @@ std::shared_ptr<const plan::Kernel> obtain_kernel(const ir::Graph& piece, const 
     ++memory_hits;
     return kernel;
   }
+  if (auto kernel = target.is_dynamic ? bid.engine->reuse(piece, bid.offer.knobs, target) : nullptr) {
+    ++memory_hits;
+    kernels().insert(std::move(memory_key), kernel);
+    return kernel;
+  }
   const std::string stored = artifact.empty() ? read_cached(key) : std::string(artifact);
   auto kernel = bid.engine->compile(piece, bid.offer.knobs, target, stored);
   const std::string made = kernel->artifact();

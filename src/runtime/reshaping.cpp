@@ -2,48 +2,38 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
+#include <optional>
 #include <utility>
 
 #include "ops/inference.h"
 #include "ops/lower.h"
 #include "ops/rows.h"
+#include "ops/views.h"
+#include "runtime/factors.h"
 
 namespace opgraph::runtime {
 namespace {
 
-/// The dims of a reshape's result once its operand has gone from `before` to `after`. An old axis that changes is
-/// looked for by the number of elements in front of it.
-Dims stretched(Dims result, const Dims& before, const Dims& after) {
-  const Dims declared = result;
-  int64_t outer = 1;
-  for (size_t axis = 0; axis < std::min(before.size(), after.size()); outer *= before[axis++]) {
-    if (before[axis] == after[axis] || before[axis] == 0) continue;
-    int64_t covered = 1;
-    for (size_t target = 0; target < declared.size(); ++target) {
-      covered *= declared[target];
-      if (covered < outer * before[axis] || declared[target] % before[axis] != 0) continue;
-      result[target] = result[target] / before[axis] * after[axis];
-      break;
-    }
-  }
-  return result;
+using ir::Node;
+using ir::ValueId;
+
+/// From the fastest axis to the slowest. An axis of size 1 ties with the next slower one, and may be about to grow.
+Dims declared_order(const ir::Value& value) {
+  Dims order = row_major_order(value.rank());
+  if (may_overlap(value.dims, value.strides)) return order;
+  std::ranges::stable_sort(order, {},
+                           [&](int64_t axis) { return std::pair(value.strides[axis], value.dims[axis] > 1); });
+  return order;
 }
 
-/// The dims of a result that the caller had to declare; empty for one that inference finds.
-Dims carried_dims(const ir::Node& node, const Dims& declared, const Dims& before, const Dims& after) {
-  if (node.is(ops::kReshape)) return stretched(declared, before, after);
-  if (node.is(ops::kConvWgrad) || node.is(ops::kRng)) return declared;
-  Dims dims = declared;
-  if (node.is(ops::kConvDgrad) && !after.empty()) {
-    dims[0] = after[0];
-    return dims;
-  }
-  if (!node.is(ops::kReduction) || declared.size() != after.size()) return {};
-  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = declared[axis] == before[axis] ? after[axis] : 1;
-  return dims;
+/// Whether the axes longer than 1 lie in memory in that order, the slowest first.
+bool is_stored_as(const ir::Value& value, Dims permutation) {
+  std::erase_if(permutation, [&](int64_t axis) { return value.dims[axis] <= 1; });
+  return std::ranges::is_sorted(permutation, std::greater{}, [&](int64_t axis) { return value.strides[axis]; });
 }
 
-void forget_shapes(ir::Node& node) {
+void forget_shapes(Node& node) {
   ir::Graph subgraph = *node.subgraph;
   for (ir::Value& value : subgraph.values) {
     if (!value.is_constant()) value.dims = value.strides = {};
@@ -51,60 +41,261 @@ void forget_shapes(ir::Node& node) {
   node.subgraph = std::make_shared<const ir::Graph>(std::move(subgraph));
 }
 
-void infer_again(ir::Description& description, const ir::Graph& declared, ir::Node& node) {
-  ir::Graph& graph = description.graph;
-  const std::vector<ir::ValueId> inputs = ir::connected(node.inputs);
-  if (inputs.empty()) return;
-  const auto is_as_declared = [&](ir::ValueId id) { return graph[id].dims == declared[id].dims; };
-  if (std::ranges::all_of(inputs, is_as_declared) && std::ranges::all_of(ir::connected(node.outputs), is_as_declared)) {
-    return;
+/// Carries new shapes through a description, node by node.
+class Follower {
+ public:
+  explicit Follower(const ir::Description& declared)
+      : declared_(declared.graph),
+        description_(declared),
+        given_(graph_.values.size()),
+        factors_(graph_.values.size()) {}
+
+  void give(const ShapeOverride& shape) {
+    const ValueId id = declared_.find_uid(shape.uid);
+    require(id != ir::kNone, ErrorCode::INVALID_VARIANT_PACK, "a shape is given for uid ", shape.uid,
+            ", which no tensor has");
+    const ir::Value& value = declared_[id];
+    const auto is_negative = [](int64_t size) { return size < 0; };
+    const bool is_valid = shape.dims.size() == value.rank() && shape.strides.size() == value.rank() &&
+                          std::ranges::none_of(shape.dims, is_negative) &&
+                          is_addressable(shape.dims, shape.strides, 64);
+    require(is_valid || !value.is_argument(), ErrorCode::INVALID_VARIANT_PACK, "tensor ", declared_.label(id),
+            " is given dims ", shape.dims, " and strides ", shape.strides, "; it needs a valid shape of rank ",
+            value.rank());
+    if (is_valid) given_[id] = &shape;
+    if (!value.is_argument()) return;
+    graph_[id].dims = shape.dims;
+    graph_[id].strides = shape.strides;
   }
 
-  std::vector<std::pair<ir::ValueId, ir::Value>> given;
-  for (const ir::ValueId id : ir::connected(node.outputs)) {
-    given.emplace_back(id, graph[id]);
-    const Dims carried = carried_dims(node, declared[id].dims, declared[inputs[0]].dims, graph[inputs[0]].dims);
-    if (is_as_declared(id) || carried.empty()) graph[id].dims = carried;
-    graph[id].strides = {};
+  ir::Description follow() && {
+    for (Node& node : graph_.nodes) {
+      if (!is_touched(node)) continue;
+      infer_again(node);
+      for (const ValueId id : ir::connected(node.outputs)) {
+        if (factors_[id].empty()) inherit_factors(node, id);
+      }
+    }
+    ops::infer(description_);
+    return std::move(description_);
   }
-  if (node.subgraph) forget_shapes(node);
-  if (node.is(ops::kReshape)) node.set("dim", {}).set("stride", {});
-  ops::Inference inference(graph, node, description.settings);
-  node.op->infer(inference);
 
-  for (const auto& [id, before] : given) {
-    ir::Value& value = graph[id];
-    const bool is_same = value.dims == before.dims;
-    if (value.is_virtual() && !is_same && !is_dense(before.dims, before.strides)) continue;
-    // Programs for the frontend may misstate an output's dims; with the right number of elements they are understood.
-    if (!is_same && (value.is_virtual() || volume(value.dims) == volume(before.dims))) {
-      value.strides = packed_strides(value.dims, ops::order_like(declared[id]));
+ private:
+  /// An axis may be as long as it was declared, and yet be made of other factors.
+  bool has_changed(ValueId id) const {
+    return id != ir::kNone && (graph_[id].dims != declared_[id].dims || !factors_[id].empty());
+  }
+
+  bool is_touched(const Node& node) const {
+    const auto differs = [&](ValueId id) { return has_changed(id); };
+    return !node.inputs.empty() &&
+           (std::ranges::any_of(node.inputs, differs) || std::ranges::any_of(node.outputs, differs));
+  }
+
+  Factors factors(ValueId id, size_t axis) const {
+    return factors_[id].empty() ? Factors{{declared_[id].dims[axis], graph_[id].dims[axis]}} : factors_[id][axis];
+  }
+
+  [[noreturn]] void doubt(const Node& node, std::string_view what) const {
+    const ValueId x = node.inputs[0];
+    const ValueId y = node.outputs[0];
+    fail(ErrorCode::INVALID_VARIANT_PACK, node.label(), ": ", declared_.label(x), " was declared as ",
+         declared_[x].dims, " and is now ", graph_[x].dims, ", which leaves open ", what, "; override the shape of ",
+         declared_.label(y), " too, which was declared as ", declared_[y].dims);
+  }
+
+  /// The new dims of a result that the caller had to declare; empty for one that inference finds.
+  Dims carried_dims(Node& node, ValueId y) {
+    if (node.is(ops::kReshape)) return follow_reshape(node);
+    if (node.is(ops::kSlice)) follow_slice(node);
+    const bool is_declared = node.is(ops::kConvWgrad) || node.is(ops::kConvDgrad) || node.is(ops::kRng) ||
+                             node.is(ops::kBroadcast) || node.is(ops::kReduction);
+    if (node.is(ops::kPointwise)) return follow_broadcast(node);
+    if (!is_declared) return {};
+    if (given_[y] != nullptr) return given_[y]->dims;
+    if (node.is(ops::kReduction)) return follow_reduction(node);
+    if (node.is(ops::kBroadcast)) return follow_broadcast(node);
+    Dims dims = declared_[y].dims;
+    if (node.is(ops::kConvDgrad)) dims[0] = graph_[node.inputs[0]].dims[0];
+    return dims;
+  }
+
+  /// An axis of the result follows the operands that spanned it. Along any other they were repeated, and still are.
+  Dims follow_broadcast(const Node& node) const {
+    const ValueId y = node.outputs[0];
+    if (node.is(ops::kPointwise) && given_[y] != nullptr && graph_[y].is_argument()) return given_[y]->dims;
+    Dims before;
+    Dims now;
+    for (const ValueId id : ir::connected(node.inputs)) {
+      before = broadcast_dims(before, declared_[id].dims).value_or(before);
+      now = broadcast_dims(now, graph_[id].dims).value_or(now);
+    }
+    Dims dims = declared_[y].dims;
+    if (dims.size() < now.size()) return {};
+    for (size_t back = 1; back <= std::min(before.size(), now.size()); ++back) {
+      if (dims.end()[-back] == before.end()[-back]) dims.end()[-back] = now.end()[-back];
+    }
+    return dims;
+  }
+
+  Dims follow_reduction(const Node& node) const {
+    const Dims& before = declared_[node.inputs[0]].dims;
+    const Dims& now = graph_[node.inputs[0]].dims;
+    const size_t rank = std::max(before.size(), declared_[node.outputs[0]].rank());
+    const Dims operand = with_rank(before, rank);
+    const Dims declared = with_rank(declared_[node.outputs[0]].dims, rank);
+    Dims dims = with_rank(now, rank);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      if (declared == operand && operand[axis] == 1 && dims[axis] != 1) doubt(node, "which axes are reduced");
+      if (declared[axis] != operand[axis]) dims[axis] = 1;
+    }
+    dims.erase(dims.begin(), dims.end() - std::ssize(declared_[node.outputs[0]].dims));
+    return dims;
+  }
+
+  /// A range that ended where its axis did still does. Any other stays, unless the result's shape is given.
+  void follow_slice(Node& node) const {
+    const Dims& before = declared_[node.inputs[0]].dims;
+    const Dims& now = graph_[node.inputs[0]].dims;
+    const ShapeOverride* given = given_[node.outputs[0]];
+    auto starts = node.get<Dims>("starts");
+    auto ends = node.get<Dims>("ends");
+    Dims steps = ops::entries_of(node, "steps");
+    if (now.size() != before.size()) return;
+    starts.resize(now.size(), 0);
+    steps.resize(now.size(), 1);
+    for (size_t axis = ends.size(); axis < now.size(); ++axis) ends.push_back(before[axis]);
+    for (size_t axis = 0; axis < now.size(); ++axis) {
+      const bool is_to_end = ends[axis] == before[axis];
+      const bool is_tail = is_to_end && starts[axis] > 0 && now[axis] != before[axis];
+      if (is_tail && (given == nullptr || steps[axis] != 1))
+        doubt(node, "whether its range keeps its start or its length");
+      if (is_to_end) ends[axis] = now[axis];
+      if (given == nullptr || given->dims.size() != now.size() || steps[axis] != 1) continue;
+      if (is_tail) starts[axis] = ends[axis] - given->dims[axis];
+      ends[axis] = starts[axis] + given->dims[axis];
+    }
+    node.set("starts", starts).set("ends", ends);
+  }
+
+  /// A reshape pairs elements up in the order of the declared memory, or else in row-major order.
+  Dims follow_reshape(Node& node) {
+    const ValueId x = node.inputs[0];
+    const ValueId y = node.outputs[0];
+    const bool is_logical = node.get<ReshapeMode>("reshape_mode") == ReshapeMode::LOGICAL;
+    const auto slowest_first = [&](const ir::Value& value) {
+      Dims axes(value.rank());
+      std::iota(axes.begin(), axes.end(), 0);
+      return is_logical ? axes : ops::memory_permutation(value);
+    };
+    const Dims from = slowest_first(declared_[x]);
+    const Dims to = slowest_first(declared_[y]);
+    node.set("dim", {}).set("stride", {});
+    if (std::ranges::is_sorted(from) && std::ranges::is_sorted(to)) {
+      node.set("reshape_mode", ReshapeMode::LOGICAL);
     } else {
-      value = before;
+      require(is_stored_as(graph_[x], from), ErrorCode::INVALID_VARIANT_PACK, node.label(), " is a view of ",
+              declared_.label(x), ", whose axes lie in another order with the new strides ", graph_[x].strides,
+              "; declare it with ReshapeMode::LOGICAL");
+    }
+
+    std::vector<Factors> axes;
+    for (const int64_t axis : from) axes.push_back(factors(x, axis));
+    const auto groups = regrouped(axes, permuted(declared_[y].dims, to));
+    if (!groups && given_[y] == nullptr) doubt(node, "how its axes are divided");
+    if (!groups) return given_[y]->dims;
+    Dims dims(to.size());
+    factors_[y].resize(to.size());
+    for (size_t i = 0; i < to.size(); ++i) {
+      factors_[y][to[i]] = (*groups)[i].empty() ? Factors(1) : (*groups)[i];
+      dims[to[i]] = whole((*groups)[i]).now;
+    }
+    if (given_[y] == nullptr || given_[y]->dims == dims) return dims;
+    factors_[y].clear();
+    return given_[y]->dims;
+  }
+
+  /// For a packed result.
+  Dims order_for(const Node& node, ValueId id) const {
+    const bool is_view = node.is(ops::kReshape) && node.get<ReshapeMode>("reshape_mode") != ReshapeMode::LOGICAL;
+    if (!is_view) return declared_order(declared_[id]);
+    Dims order = ops::memory_permutation(declared_[id]);
+    std::ranges::reverse(order);
+    return order;
+  }
+
+  void infer_again(Node& node) {
+    std::vector<std::pair<ValueId, ir::Value>> results;
+    for (const ValueId id : ir::connected(node.outputs)) {
+      results.emplace_back(id, graph_[id]);
+      graph_[id].dims = carried_dims(node, id);
+      graph_[id].strides = {};
+    }
+    if (node.subgraph) forget_shapes(node);
+    ops::Inference inference(graph_, node, description_.settings);
+    node.op->infer(inference);
+
+    for (auto& [id, before] : results) {
+      ir::Value& value = graph_[id];
+      const bool is_same = value.dims == before.dims;
+      if (!value.is_virtual() && (is_same || volume(value.dims) != volume(before.dims))) {
+        value = std::move(before);  // if it does not fit, the final inference says so
+        continue;
+      }
+      // Programs for the frontend may misstate an output's dims; with the right number of elements they are understood.
+      require(value.rank() == before.rank() || !value.is_virtual(), ErrorCode::INVALID_VARIANT_PACK, node.label(),
+              " gives ", value.dims, ", but its result was declared with another rank, as ", before.dims);
+      if (value.rank() != before.rank()) continue;
+      if (!value.is_virtual() || is_dense(before.dims, before.strides)) {
+        value.strides = packed_strides(value.dims, order_for(node, id));
+      }
     }
   }
-}
+
+  /// An axis of a result has the factors of the operand's axis that it continues.
+  void inherit_factors(const Node& node, ValueId y) {
+    const size_t rank = graph_[y].rank();
+    if (node.is(ops::kReshape) || rank != declared_[y].rank()) return;
+    std::vector<Factors> axes;
+    bool has_inherited = false;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      axes.push_back(factors(y, axis));
+      for (size_t port = 0; port < node.inputs.size(); ++port) {
+        const ValueId x = node.inputs[port];
+        const std::optional<size_t> from = x == ir::kNone ? std::nullopt : continued_axis(node, port, rank, axis);
+        if (!from || factors_[x].empty()) continue;
+        if (declared_[x].dims[*from] != declared_[y].dims[axis] || graph_[x].dims[*from] != graph_[y].dims[axis])
+          continue;
+        if (factors_[x][*from].size() <= axes.back().size()) continue;
+        axes.back() = factors_[x][*from];
+        has_inherited = true;
+      }
+    }
+    if (has_inherited) factors_[y] = std::move(axes);
+  }
+
+  std::optional<size_t> continued_axis(const Node& node, size_t port, size_t rank, size_t axis) const {
+    if (node.is(ops::kTranspose)) return node.get<Dims>("permutation")[axis];
+    const size_t back = rank - axis;
+    const size_t operand_rank = declared_[node.inputs[port]].rank();
+    const bool is_summed = node.is(ops::kMatmul) && back == port + 1 && port < 2;
+    return back > operand_rank || is_summed ? std::nullopt : std::optional(operand_rank - back);
+  }
+
+  const ir::Graph& declared_;
+  ir::Description description_;
+  ir::Graph& graph_ = description_.graph;
+  std::vector<const ShapeOverride*> given_;
+  /// For each value, the factors of each axis; empty if no axis has more than one.
+  std::vector<std::vector<Factors>> factors_;
+};
 
 }  // namespace
 
-ir::Description with_shapes(ir::Description description, std::span<const ShapeOverride> overrides) {
-  const ir::Graph declared = description.graph;
-  for (const ShapeOverride& shape : overrides) {
-    const ir::ValueId id = declared.find_uid(shape.uid);
-    require(id != ir::kNone, ErrorCode::INVALID_VARIANT_PACK, "a shape is given for uid ", shape.uid,
-            ", which no tensor has");
-    if (!declared[id].is_argument()) continue;
-    const auto is_negative = [](int64_t size) { return size < 0; };
-    require(shape.dims.size() == declared[id].rank() && shape.strides.size() == declared[id].rank() &&
-                std::ranges::none_of(shape.dims, is_negative) && is_addressable(shape.dims, shape.strides, 64),
-            ErrorCode::INVALID_VARIANT_PACK, "tensor ", declared.label(id), " is given dims ", shape.dims,
-            " and strides ", shape.strides, "; it needs a valid shape of rank ", declared[id].rank());
-    description.graph[id].dims = shape.dims;
-    description.graph[id].strides = shape.strides;
-  }
-  for (ir::Node& node : description.graph.nodes) infer_again(description, declared, node);
-  ops::infer(description);
-  return description;
+ir::Description with_shapes(const ir::Description& declared, std::span<const ShapeOverride> overrides) {
+  Follower follower(declared);
+  for (const ShapeOverride& shape : overrides) follower.give(shape);
+  return std::move(follower).follow();
 }
 
 }  // namespace opgraph::runtime

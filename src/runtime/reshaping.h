@@ -6,8 +6,8 @@
 
 namespace opgraph::runtime {
 
-/// An inferred description with other shapes for some arguments. Its intermediates follow: an axis that a reduction
-/// kept is still kept, and a reshape stretches the axis that held the one that has changed.
-ir::Description with_shapes(ir::Description description, std::span<const ShapeOverride> overrides);
+/// An inferred description with other shapes for some arguments. Its intermediates follow, by the rules of
+/// docs/shapes.md. Where those leave a doubt it fails, unless the overrides also give the shape that is in doubt.
+ir::Description with_shapes(const ir::Description& declared, std::span<const ShapeOverride> overrides);
 
 }  // namespace opgraph::runtime

@@ -17,6 +17,7 @@ Subject::Subject(ir::Description declared, Device chosen)
   for (const ir::Node& node : description.graph.nodes) check_filter(node.engines);
 
   plan::Target target{device, settings.should_allow_tf32 || environment("OPGRAPH_ALLOW_TF32") == "1"};
+  target.is_dynamic = settings.is_dynamic_shape_enabled || settings.is_override_shape_enabled;
   if (device.is_cuda() && settings.sm_count > 0)
     target.device.core_count = std::min(device.core_count, settings.sm_count);
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/description.h"
-#include "plan/planner.h"
+#include "plan/precedent.h"
 #include "runtime/compilation.h"
 #include "runtime/lru_cache.h"
 #include "runtime/program.h"
@@ -22,7 +22,7 @@ struct Subject {
   ir::Description description;
   Device device;
   std::vector<int64_t> argument_uids;
-  std::mutex mutex;  ///< guards the planner
+  mutable std::mutex mutex;  ///< guards the planner
   std::unique_ptr<plan::Planner> planner;
 };
 
@@ -37,6 +37,8 @@ struct Executable::State {
   std::optional<Program> prepared;
   /// Programs for other shapes and alignments, built on first need.
   mutable LruCache<Program> variants{kMostVariants};
+  /// Of the program, for the variants to follow. It is made on first need, under the subject's mutex.
+  mutable std::optional<plan::Precedent> precedent;
 };
 
 }  // namespace opgraph::runtime

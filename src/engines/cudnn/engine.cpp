@@ -10,6 +10,10 @@
 namespace opgraph::cudnn {
 namespace {
 
+/// What cuDNN compiles at run time, it compiles again for each shape, which takes up to a second. Where shapes change,
+/// that pays only for a kernel that saves this many microseconds in each run.
+constexpr double kRecompilingSurcharge = 2000;
+
 class Engine final : public plan::Engine {
  public:
   std::string_view name() const override { return "cudnn"; }
@@ -19,10 +23,16 @@ class Engine final : public plan::Engine {
 
   std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& target) const override {
     const ir::Node& first = piece.nodes.front();
-    if (ops::is_convolution(first)) return propose_convolution(piece, target);
-    decline_unless(first.is(ops::kAttention) || first.is(ops::kAttentionBackward),
+    const bool is_convolution = ops::is_convolution(first);
+    decline_unless(is_convolution || first.is(ops::kAttention) || first.is(ops::kAttentionBackward),
                    "it takes only a piece that begins with a convolution or attention");
-    return propose_attention(piece, target);
+    std::vector<plan::Offer> offers =
+        is_convolution ? propose_convolution(piece, target) : propose_attention(piece, target);
+    for (plan::Offer& offer : offers) {
+      if (target.is_dynamic && offer.behavior_notes.contains(BehaviorNote::RUNTIME_COMPILATION))
+        offer.surcharge = kRecompilingSurcharge;
+    }
+    return offers;
   }
 
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
-#include <mutex>
 #include <utility>
 
 #include "core/error.h"
-#include "core/hash.h"
 #include "cuda/driver.h"
-#include "engines/nvrtc/compiler.h"
+#include "engines/nvrtc/code.h"
 
 namespace opgraph::nvrtc {
 namespace {
@@ -18,9 +15,6 @@ namespace {
 constexpr size_t kMaxParameterCount = 500;  // a kernel takes 4 KiB of them
 constexpr size_t kMaxTensorMapCount = 16;
 constexpr size_t kMaxTensorMapRank = 5;
-constexpr int64_t kPortableClusterSize = 8;
-
-int64_t cluster_size(const Entry& entry) { return entry.cluster[0] * entry.cluster[1] * entry.cluster[2]; }
 
 void check_limits(const Entry& entry, const Device& device) {
   const auto is_tensor_map = [](const Parameter& parameter) { return std::holds_alternative<TensorMap>(parameter); };
@@ -77,6 +71,8 @@ class ParameterValues {
         value_ptrs_[i] = static_cast<void*>(&addresses_[i]);
       } else if (const auto* scalar = std::get_if<HostScalar>(&parameter)) {
         value_ptrs_[i] = launch.arguments[scalar->argument];
+      } else if (const auto* words = std::get_if<Words>(&parameter)) {
+        value_ptrs_[i] = const_cast<uint32_t*>(words->data());
       } else {
         encode(std::get<TensorMap>(parameter), launch, maps_[map_count]);
         value_ptrs_[i] = &maps_[map_count++];
@@ -96,7 +92,7 @@ void launch_entry(const Entry& entry, CUkernel function, const plan::Launch& lau
   const auto narrow = [](int64_t size) { return static_cast<unsigned>(size); };
   std::array<CUlaunchAttribute, 2> attributes{};
   unsigned attribute_count = 0;
-  if (cluster_size(entry) > 1) {
+  if (entry.cluster_size() > 1) {
     CUlaunchAttribute& attribute = attributes[attribute_count++];
     attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attribute.value.clusterDim = {narrow(entry.cluster[0]), narrow(entry.cluster[1]), narrow(entry.cluster[2])};
@@ -121,88 +117,39 @@ void launch_entry(const Entry& entry, CUkernel function, const plan::Launch& lau
               "launch a generated kernel");
 }
 
-/// A cubin that the driver holds.
-class Library {
- public:
-  explicit Library(const std::string& cubin) {
-    cuda::check(cuda::driver().cuLibraryLoadData(&library_, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-                "load a generated kernel");
-  }
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
-  ~Library() { cuda::driver().cuLibraryUnload(library_); }
-
-  /// The entry's function, ready to launch on the current device.
-  CUkernel prepare(const Entry& entry) const {
-    const cuda::Driver& driver = cuda::driver();
-    CUdevice device = 0;
-    CUkernel kernel = nullptr;
-    CUfunction loaded = nullptr;
-    cuda::check(driver.cuCtxGetDevice(&device), "find the current device");
-    cuda::check(driver.cuLibraryGetKernel(&kernel, library_, entry.name.c_str()), "find a generated kernel");
-    const auto set = [&](CUfunction_attribute attribute, int64_t value) {
-      cuda::check(driver.cuKernelSetAttribute(attribute, static_cast<int>(value), kernel, device),
-                  "configure a generated kernel");
-    };
-    if (entry.shared_memory_byte_size > 0)
-      set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_memory_byte_size);
-    if (cluster_size(entry) > kPortableClusterSize) set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-    cuda::check(driver.cuKernelGetFunction(&loaded, kernel), "load a generated kernel on the device");
-    return kernel;
-  }
-
- private:
-  CUlibrary library_ = nullptr;
-};
-
 class CompiledKernel final : public plan::Kernel {
  public:
-  CompiledKernel(Program program, std::string key, std::string cubin)
-      : entries_(std::move(program.entries)),
-        scratch_byte_size_(program.scratch_byte_size),
-        key_(std::move(key)),
-        cubin_(std::move(cubin)) {}
+  CompiledKernel(Program program, std::shared_ptr<const Code> code)
+      : entries_(std::move(program.entries)), scratch_byte_size_(program.scratch_byte_size), code_(std::move(code)) {}
 
   int64_t scratch_byte_size() const override { return scratch_byte_size_; }
-  std::string artifact() const override { return key_ + cubin_; }
-
-  void load() const override {
-    const std::lock_guard lock(mutex_);
-    if (is_loaded_) return;
-    library_ = std::make_unique<Library>(cubin_);
-    functions_.clear();
-    for (const Entry& entry : entries_) functions_.push_back(library_->prepare(entry));
-    is_loaded_ = true;
-  }
+  std::string artifact() const override { return code_->artifact(); }
+  void load() const override { code_->functions(entries_); }
 
   void launch(const plan::Launch& launch) const override {
-    if (!is_loaded_) load();
-    for (size_t i = 0; i < entries_.size(); ++i) launch_entry(entries_[i], functions_[i], launch);
+    const std::vector<CUkernel>& functions = code_->functions(entries_);
+    for (size_t i = 0; i < entries_.size(); ++i) launch_entry(entries_[i], functions[i], launch);
   }
 
  private:
   std::vector<Entry> entries_;
   int64_t scratch_byte_size_;
-  std::string key_;
-  std::string cubin_;
-
-  mutable std::mutex mutex_;
-  mutable std::atomic<bool> is_loaded_ = false;
-  mutable std::unique_ptr<Library> library_;
-  mutable std::vector<CUkernel> functions_;
+  std::shared_ptr<const Code> code_;
 };
 
 }  // namespace
 
 std::shared_ptr<const plan::Kernel> make_kernel(Program program, const Device& device, std::string_view artifact) {
+  auto code = std::make_shared<const Code>(program.source, device, artifact);
+  return bind_code(std::move(program), device, std::move(code));
+}
+
+std::shared_ptr<const plan::Kernel> bind_code(Program program, const Device& device, std::shared_ptr<const Code> code) {
   for (Entry& entry : program.entries) {
     check_limits(entry, device);
     entry.may_launch_early = entry.may_launch_early && device.sm_version >= 90;
   }
-  std::string key = to_hex(compilation_key(program.source, device.sm_version));
-  std::string cubin = artifact.starts_with(key) ? std::string(artifact.substr(key.size()))
-                                                : compile_to_cubin(program.source, device.sm_version);
-  return std::make_shared<CompiledKernel>(std::move(program), std::move(key), std::move(cubin));
+  return std::make_shared<CompiledKernel>(std::move(program), std::move(code));
 }
 
 }  // namespace opgraph::nvrtc

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,7 +41,10 @@ struct TensorMap {
   int swizzle_byte_size = 0;  ///< 0, 32, 64 or 128
 };
 
-using Parameter = std::variant<Pointer, HostScalar, TensorMap>;
+/// A struct, passed by value.
+using Words = std::vector<uint32_t>;
+
+using Parameter = std::variant<Pointer, HostScalar, TensorMap, Words>;
 
 /// One launch of an `extern "C" __global__` function.
 struct Entry {
@@ -52,6 +56,8 @@ struct Entry {
   int64_t shared_memory_byte_size = 0;  ///< dynamic
   /// Whether the function calls `wait_for_prior_grid()` before it touches global memory, and so may start early.
   bool may_launch_early = false;
+
+  int64_t cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
 };
 
 struct Program {
@@ -67,6 +73,10 @@ struct Generator {
   bool (*is_for)(const ir::Graph& piece);
   std::vector<plan::Offer> (*propose)(const ir::Graph& piece, const plan::Target& target);
   Program (*generate)(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target);
+  /// The offers that keep the source which `earlier` knobs gave for pieces of other shapes. Without it, they are those
+  /// of `propose` that have such knobs.
+  std::vector<plan::Offer> (*refit)(const ir::Graph& piece, std::span<const plan::Knobs> earlier,
+                                    const plan::Target& target) = nullptr;
 };
 
 }  // namespace opgraph::nvrtc

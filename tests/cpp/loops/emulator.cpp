@@ -86,6 +86,8 @@ class EmulatedKernel final : public plan::Kernel {
         void*& address = addresses[value_ptrs.size()];
         address = pointer->address(launch);
         value_ptrs.push_back(static_cast<void*>(&address));
+      } else if (const auto* words = std::get_if<nvrtc::Words>(&parameter)) {
+        value_ptrs.push_back(const_cast<uint32_t*>(words->data()));
       } else {
         value_ptrs.push_back(launch.arguments[std::get<nvrtc::HostScalar>(parameter).argument]);
       }

@@ -59,7 +59,7 @@ TEST_CASE("Each kind of tiling is right on the host", "[loops]") {
     for (const auto& [tiling, time] : nvrtc::loops::candidates(loop, kHopper.device)) {
       if (!kinds.insert(kind_of(loop, tiling)).second) continue;
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
-      const auto kernel = emulate(nvrtc::loops::write_program(loop, tiling, kHopper.device));
+      const auto kernel = emulate(nvrtc::loops::write_program(loop, tiling, kHopper));
       CHECK_THAT(Expectation(loop_case.piece(), loop_case.data).check(*kernel, DeviceKind::CPU),
                  Catch::Matchers::Equals(""));
     }
@@ -77,8 +77,7 @@ TEST_CASE("Loops are right on the GPU with each kind of tiling", "[loops][gpu]")
     for (const auto& [tiling, time] : nvrtc::loops::candidates(loop, target.device)) {
       if (!kinds.insert(kind_of(loop, tiling)).second) continue;
       INFO(concat(loop_case.name, ", knobs ", tiling.to_knobs()));
-      const auto kernel =
-          nvrtc::make_kernel(nvrtc::loops::write_program(loop, tiling, target.device), target.device, {});
+      const auto kernel = nvrtc::make_kernel(nvrtc::loops::write_program(loop, tiling, target), target.device, {});
       CHECK_THAT(expectation.check(*kernel, DeviceKind::CUDA), Catch::Matchers::Equals(""));
     }
   }

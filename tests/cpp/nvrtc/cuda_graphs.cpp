@@ -1,3 +1,4 @@
+#include <memory>
 #include <vector>
 
 #include "cases/cases.h"
@@ -10,9 +11,23 @@ namespace {
 using cuda::check;
 using cuda::driver;
 
+/// The driver's functions that only a caller needs.
+struct Extras {
+  SharedLibrary library{{"libcuda.so.1"}};
+  OPGRAPH_IMPORT(cuGraphClone);
+  OPGRAPH_IMPORT(cuGraphExecUpdate);
+};
+
+const Extras& extras() {
+  static const Extras instance;
+  return instance;
+}
+
 class CudaGraph {
  public:
   CudaGraph() { check(driver().cuGraphCreate(&graph_, 0), "create a graph"); }
+  /// A clone, as a framework keeps of the graph that it was given.
+  explicit CudaGraph(CUgraph original) { check(extras().cuGraphClone(&graph_, original), "clone a graph"); }
   CudaGraph(const CudaGraph&) = delete;
   CudaGraph& operator=(const CudaGraph&) = delete;
   ~CudaGraph() {
@@ -37,13 +52,9 @@ class CudaGraph {
 
   /// It is instantiated once, and from then on only updated.
   void launch() {
-    static const struct {
-      SharedLibrary library{{"libcuda.so.1"}};
-      OPGRAPH_IMPORT(cuGraphExecUpdate);
-    } updater;
     CUgraphExecUpdateResultInfo result = {};
     check(instance_ == nullptr ? driver().cuGraphInstantiate(&instance_, graph_, 0)
-                               : updater.cuGraphExecUpdate(instance_, graph_, &result),
+                               : extras().cuGraphExecUpdate(instance_, graph_, &result),
           "instantiate or update a graph");
     check(driver().cuGraphLaunch(instance_, nullptr), "launch a graph");
   }
@@ -53,28 +64,71 @@ class CudaGraph {
   CUgraphExec instance_ = nullptr;
 };
 
-void check_replays(Trial& trial, const Handle& handle) {
+/// The same buffers with zeros for the host scalars, which a replay must not still be using after an update.
+UidMap with_other_scalars(const Trial& trial, UidMap pack) {
+  static uint64_t zero = 0;
+  for (const Image& image : trial.images()) {
+    if (image.argument().is_on_host) pack[image.argument().uid] = &zero;
+  }
+  return pack;
+}
+
+/// Launches, and checks that the results are in `target` and that `other` is as it was.
+void check_launch(CudaGraph& cuda_graph, const Trial& trial, const Memory& target, const Memory& other) {
+  const Snapshot before = other.download();
+  cuda_graph.launch();
+  CHECK(trial.faults(target.download()) == std::string());
+  const bool is_other_untouched = other.download() == before;
+  CHECK(is_other_untouched);
+}
+
+void check_updates(Trial& trial, const Handle& handle) {
   const Graph& graph = trial.graph();
   Memory first(handle, trial.images(), graph.get_workspace_size());
   Memory second(handle, trial.images(), graph.get_workspace_size());
-  CudaGraph cuda_graph;
-  require_good(graph.populate_cuda_graph(handle, first.pack(), first.workspace(), cuda_graph.get()));
-  CHECK_FALSE(cuda_graph.has_child_graph());
-  cuda_graph.launch();
-  CHECK(trial.faults(first.download()) == std::string());
-
+  Memory third(handle, trial.images(), graph.get_workspace_size());
+  auto original = std::make_unique<CudaGraph>();
+  require_good(
+      graph.populate_cuda_graph(handle, with_other_scalars(trial, first.pack()), first.workspace(), original->get()));
+  CHECK_FALSE(original->has_child_graph());
+  original->launch();
   first.poison();
-  const Snapshot poisoned = first.download();
-  require_good(graph.update_cuda_graph(handle, second.pack(), second.workspace(), cuda_graph.get()));
-  cuda_graph.launch();
-  CHECK(trial.faults(second.download()) == std::string());
-  const bool is_first_untouched = first.download() == poisoned;
-  CHECK(is_first_untouched);
+  CudaGraph clone(original->get());
+
+  require_good(graph.update_cuda_graph(handle, second.pack(), second.workspace(), original->get()));
+  check_launch(*original, trial, second, first);
+  original.reset();
+
+  clone.launch();
+  first.poison();
+  require_good(graph.update_cuda_graph(handle, third.pack(), third.workspace(), clone.get()));
+  check_launch(clone, trial, third, first);
+}
+
+/// In the strictest mode, in which allocating or waiting would end the capture.
+void check_capture(Trial& trial, Handle handle) {
+  Memory memory(handle, trial.images(), trial.graph().get_workspace_size());
+  CudaGraph captured;
+  CUgraph graph = captured.get();
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  handle.set_stream(stream);
+  check(driver().cuStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, CU_STREAM_CAPTURE_MODE_GLOBAL),
+        "begin a capture");
+  const Status status = trial.graph().execute(handle, memory.pack(), memory.workspace());
+  const CUresult result = driver().cuStreamEndCapture(stream, &graph);
+  handle.set_stream(nullptr);
+  driver().cuStreamDestroy(stream);
+  require_good(status);
+  check(result, "end a capture");
+  captured.launch();
+  CHECK(trial.faults(memory.download()) == std::string());
 }
 
 }  // namespace
 
-TEST_CASE("Every GPU plan fills a CUDA graph, and moves it to other buffers", "[sharded][cuda_graphs]") {
+TEST_CASE("Every GPU plan is captured, and fills a CUDA graph that moves to other buffers and scalars",
+          "[sharded][cuda_graphs]") {
   const Handle handle = test_devices().back();
   if (!handle.is_cuda()) SKIP("there is no GPU");
   for_each_case([&](const Case& test_case) {
@@ -82,7 +136,8 @@ TEST_CASE("Every GPU plan fills a CUDA graph, and moves it to other buffers", "[
     const int64_t plan_count = trial.plan(handle, "", Plans::ALL);
     for (int64_t index = 0; index < plan_count; ++index) {
       INFO("plan " << index << ": " << trial.select(index));
-      check_replays(trial, handle);
+      check_capture(trial, handle);
+      check_updates(trial, handle);
     }
   });
 }

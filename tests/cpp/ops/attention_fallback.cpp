@@ -75,7 +75,7 @@ struct Declared {
     std::mutex mutex;
     const runtime::Program program = runtime::build_program(planner.plan({}), planner, mutex, uids);
     std::vector<char> workspace(program.workspace_byte_size());
-    program.run(addresses, workspace.data(), nullptr);
+    program.run(addresses, workspace.data(), {});
     return buffers;
   }
 };

@@ -41,10 +41,10 @@ Pass make_pass(const Problem& problem, const TileShape& shape, Gradient gradient
   Tiling tiling{.shape = shape, .chunks = Chunks(problem, shape, sums_qk ? sizes.qk_col_size : sizes.v_col_size)};
   tiling.qk_width = sums_qk ? tiling.chunks.total_width() : shape.padded_width(sizes.qk_col_size);
   tiling.v_width = sums_v ? tiling.chunks.total_width() : shape.padded_width(sizes.v_col_size);
+  const int64_t kv_head_size = sums_qk ? sizes.k_head_size : sizes.v_head_size;
+  tiling.tile_count = ceil_div(gradient == Gradient::DQ ? sizes.q_row_size : sizes.kv_row_size, shape.kept_count());
   tiling.block_count =
-      sizes.batch_size * (gradient == Gradient::DQ ? sizes.q_head_size * ceil_div(sizes.q_row_size, shape.kept_count())
-                                                   : (sums_qk ? sizes.k_head_size : sizes.v_head_size) *
-                                                         ceil_div(sizes.kv_row_size, shape.kept_count()));
+      sizes.batch_size * (gradient == Gradient::DQ ? sizes.q_head_size : kv_head_size) * tiling.tile_count;
   tiling.tile_byte_size =
       (shape.kept_count() + shape.stage_count * shape.streamed_count()) *
       (row_byte_size(problem, shape, tiling.qk_width) + row_byte_size(problem, shape, tiling.v_width));
@@ -77,23 +77,33 @@ double pass_time(const Problem& problem, const Pass& pass) {
   return kernel_time(problem, tiling, streamed_size, term_count);
 }
 
+void add_backward_offer(std::vector<plan::Offer>& offers, const Problem& problem, const TileShape& shape) {
+  const std::vector<Pass> passes = make_passes(problem, shape);
+  if (!std::ranges::all_of(passes, [&](const Pass& pass) { return pass.tiling.fits(problem); })) return;
+  plan::Offer& offer = offers.emplace_back(
+      plan::Offer{.label = concat("tiled attention backward, ", shape.kept_count(), " by ", shape.streamed_count()),
+                  .knobs = shape.knobs(),
+                  .time = problem.device.launch_time,
+                  .numerical_notes = problem.notes()});
+  for (const Pass& pass : passes) {
+    offer.time += pass_time(problem, pass);
+    offer.shared_memory_byte_size =
+        std::max(offer.shared_memory_byte_size, pass.tiling.grid(problem).shared_memory_byte_size);
+  }
+}
+
+std::vector<plan::Offer> refit_backward(const ir::Graph& piece, std::span<const plan::Knobs> earlier,
+                                        const plan::Target& target) {
+  const Problem problem(piece, target);
+  std::vector<plan::Offer> offers;
+  for (const plan::Knobs& knobs : earlier) add_backward_offer(offers, problem, TileShape::from(knobs));
+  return offers;
+}
+
 std::vector<plan::Offer> propose_backward(const ir::Graph& piece, const plan::Target& target) {
   const Problem problem(piece, target);
   std::vector<plan::Offer> offers;
-  for (const TileShape& shape : kBackwardShapes) {
-    const std::vector<Pass> passes = make_passes(problem, shape);
-    if (!std::ranges::all_of(passes, [&](const Pass& pass) { return pass.tiling.fits(problem); })) continue;
-    plan::Offer& offer = offers.emplace_back(
-        plan::Offer{.label = concat("tiled attention backward, ", shape.kept_count(), " by ", shape.streamed_count()),
-                    .knobs = shape.knobs(),
-                    .time = problem.device.launch_time,
-                    .numerical_notes = problem.notes()});
-    for (const Pass& pass : passes) {
-      offer.time += pass_time(problem, pass);
-      offer.shared_memory_byte_size =
-          std::max(offer.shared_memory_byte_size, pass.tiling.grid(problem).shared_memory_byte_size);
-    }
-  }
+  for (const TileShape& shape : kBackwardShapes) add_backward_offer(offers, problem, shape);
   decline_unless(!offers.empty(), "heads of sizes ", problem.sizes.qk_col_size, " and ", problem.sizes.v_col_size,
                  " do not fit in shared memory");
   std::ranges::stable_sort(offers, {}, &plan::Offer::time);
@@ -121,7 +131,11 @@ Program generate_backward(const ir::Graph& piece, const plan::Knobs& knobs, cons
   const TileShape shape = TileShape::from(knobs);
   ProgramWriter writer(problem, {"attention_key_gradient.cuh", "attention_query_gradient.cuh", shape.header()});
   writer.add_query_entry("attention_delta", "prepare_queries");
-  for (const Pass& pass : make_passes(problem, shape)) write_pass(writer, problem, pass);
+  const std::vector<Pass> passes = make_passes(problem, shape);
+  writer.sizes().define("last_q_tile_idx", passes.front().tiling.tile_count - 1);
+  writer.sizes().define_divisor("q_tile_divisor", passes.front().tiling.tile_count);
+  writer.sizes().define_divisor("kv_tile_divisor", passes.back().tiling.tile_count);
+  for (const Pass& pass : passes) write_pass(writer, problem, pass);
   return std::move(writer).finish(byte_size(problem.real_type(), 2 * problem.query_count()));  // the QueryTerms
 }
 
@@ -133,6 +147,7 @@ const Generator kTiledAttentionBackward = {
     .is_for = [](const ir::Graph& piece) { return piece.nodes.front().is(ops::kAttentionBackward); },
     .propose = attention::propose_backward,
     .generate = attention::generate_backward,
+    .refit = attention::refit_backward,
 };
 
 }  // namespace opgraph::nvrtc

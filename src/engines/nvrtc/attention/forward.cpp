@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "core/error.h"
 #include "engines/nvrtc/attention/generators.h"
@@ -49,8 +50,9 @@ Tiling forward_tiling(const Problem& problem, const TileShape& shape) {
   if (!problem.node.has_input("BLOCK_MASK")) {
     tiling.head_count = std::gcd(sizes.q_head_size / sizes.k_head_size, sizes.q_head_size / sizes.v_head_size);
   }
-  tiling.block_count = sizes.batch_size * (sizes.q_head_size / tiling.head_count) *
-                       ceil_div(sizes.q_row_size * tiling.head_count, shape.kept_count()) * shape.split_count;
+  tiling.tile_count = ceil_div(sizes.q_row_size * tiling.head_count, shape.kept_count());
+  tiling.block_count =
+      sizes.batch_size * (sizes.q_head_size / tiling.head_count) * tiling.tile_count * shape.split_count;
   tiling.register_count = sum_register_count(problem, shape, tiling.v_width) + weight_register_count(problem, shape);
   if (shape.uses_groups) tiling.register_count += shape.streamed_per_warp / 4;  // the weights of the tile before
 
@@ -92,21 +94,38 @@ std::vector<TileShape> with_splits(const Problem& problem, const TileShape& shap
   return shapes;
 }
 
+void add_offer(std::vector<plan::Offer>& offers, const Problem& problem, const TileShape& shape) {
+  const Tiling tiling = forward_tiling(problem, shape);
+  if (!tiling.fits(problem)) return;
+  offers.push_back({.label = concat("tiled attention, ", shape.kept_count(), " queries by ", shape.streamed_count(),
+                                    " keys in ", shape.stage_count, " stages",
+                                    shape.split_count > 1 ? concat(", ", shape.split_count, " splits") : ""),
+                    .knobs = shape.knobs(),
+                    .time = forward_time(problem, tiling),
+                    .numerical_notes = problem.notes(),
+                    .shared_memory_byte_size = tiling.grid(problem).shared_memory_byte_size});
+}
+
+/// The source tells whether the keys are split, but not among how many blocks.
+std::vector<plan::Offer> refit_forward(const ir::Graph& piece, std::span<const plan::Knobs> earlier,
+                                       const plan::Target& target) {
+  const Problem problem(piece, target);
+  std::vector<plan::Offer> offers;
+  for (const plan::Knobs& knobs : earlier) {
+    TileShape whole = TileShape::from(knobs);
+    const bool was_split = std::exchange(whole.split_count, 1) > 1;
+    for (const TileShape& shape : with_splits(problem, whole)) {
+      if ((shape.split_count > 1) == was_split) add_offer(offers, problem, shape);
+    }
+  }
+  return offers;
+}
+
 std::vector<plan::Offer> propose_forward(const ir::Graph& piece, const plan::Target& target) {
   const Problem problem(piece, target);
   std::vector<plan::Offer> offers;
   for (const TileShape& whole : kForwardShapes) {
-    for (const TileShape& shape : with_splits(problem, whole)) {
-      const Tiling tiling = forward_tiling(problem, shape);
-      if (!tiling.fits(problem)) continue;
-      offers.push_back({.label = concat("tiled attention, ", shape.kept_count(), " queries by ", shape.streamed_count(),
-                                        " keys in ", shape.stage_count, " stages",
-                                        shape.split_count > 1 ? concat(", ", shape.split_count, " splits") : ""),
-                        .knobs = shape.knobs(),
-                        .time = forward_time(problem, tiling),
-                        .numerical_notes = problem.notes(),
-                        .shared_memory_byte_size = tiling.grid(problem).shared_memory_byte_size});
-    }
+    for (const TileShape& shape : with_splits(problem, whole)) add_offer(offers, problem, shape);
   }
   decline_unless(!offers.empty(), "heads of size ", problem.sizes.qk_col_size, " do not fit in shared memory");
   std::ranges::stable_sort(offers, {}, &plan::Offer::time);
@@ -120,6 +139,16 @@ Program generate_forward(const ir::Graph& piece, const plan::Knobs& knobs, const
   const Tiling tiling = forward_tiling(problem, shape);
   ProgramWriter writer(problem, {"attention_forward.cuh", shape.header()});
   tiling.write(writer.source(), problem, "Tiling");
+  Sizes& sizes = writer.sizes();
+  sizes.define("last_q_tile_idx", tiling.tile_count - 1);
+  sizes.define_divisor("q_tile_divisor", tiling.tile_count);
+  if (shape.split_count == 1) {
+    sizes.define_constant("split_count", 1);
+    sizes.define_constant("split_divisor", 1);
+  } else {
+    sizes.define("split_count", shape.split_count);
+    sizes.define_divisor("split_divisor", shape.split_count);
+  }
   writer.add_entry("attention", "attend<Tiling>", tiling.grid(problem));
   if (shape.split_count == 1) return std::move(writer).finish(0);
   writer.add_query_entry("attention_merge", "merge_splits<Tiling>");
@@ -135,6 +164,7 @@ const Generator kTiledAttention = {
     .is_for = [](const ir::Graph& piece) { return piece.nodes.front().is(ops::kAttention); },
     .propose = attention::propose_forward,
     .generate = attention::generate_forward,
+    .refit = attention::refit_forward,
 };
 
 }  // namespace opgraph::nvrtc

@@ -35,58 +35,85 @@ Member uniform(DataType type, const std::string& value) {
 
 Member uniform(const Scalar& value) { return uniform(value.type, literal(value)); }
 
-Member describe(const Problem& problem, ir::ValueId id, std::string_view port);
-
-Member describe_input(const Problem& problem, const std::string& port) {
-  return describe(problem, problem.node.input(port), port);
+/// Whether a port has a head's columns, which move as vectors.
+bool has_head_columns(std::string_view port) {
+  return index_of_item("Q, K, V, O, DO, DQ, DK, DV", port.substr(0, port.find("_FOR_"))).has_value();
 }
 
-Member describe_rows(const Problem& problem, const ir::Value& value, std::string_view port) {
-  const Dims strides = strides_of(value);
-  const std::string strided = concat("StridedRows<", strides[0], ", ", strides[1], ", ", strides[2], '>');
-  const bool may_be_paged = problem.node.is(ops::kAttention) && (port == "K" || port == "V");
-  if (may_be_paged && problem.node.has_input(concat("PAGE_TABLE_", port))) {
-    const Member table = describe_input(problem, concat("PAGE_TABLE_", port));
-    return {concat("PagedRows<", table.type, ", ", value.dims[0], ", ", value.dims[2], ", ", strided, '>'),
+class Describer {
+ public:
+  Describer(const Problem& problem, Sizes& sizes) : problem_(problem), sizes_(sizes) {}
+
+  Member describe(ir::ValueId id, std::string_view port) {
+    if (id == ir::kNone) return describe_absent(port);
+    const ir::Value& value = problem_.piece[id];
+    if (value.is_constant()) return uniform(value.constant.converted_to(value.type));
+    if (value.storage == ir::Storage::HOST) return uniform(value.type, concat("widen(", parameter_name(value), ')'));
+    const Member rows = describe_rows(value, port);
+    const int64_t size = sizes_.are_arguments() && !has_head_columns(port) ? 1 : vector_size(value);
+    const std::string col_stride = sizes_.step(name_of(port, "col_stride"), strides_of(value)[3]);
+    return {concat("Tensor<", element_name(problem_, id), ", ", size, ", ", rows.type, '>'),
             {},
-            concat('{', table.initializer, '}')};
+            concat('{', parameter_name(value), ", ", col_stride, ", ", rows.initializer, '}')};
   }
-  if (!value.is_ragged) return {strided, {}, "{}"};
-  // A stand-in such as Q_FOR_DK has the offsets of what it stands in for.
-  const Member offsets = describe_input(problem, concat("OFFSETS_", port.substr(0, port.find("_FOR_"))));
-  return {concat("RaggedRows<", offsets.type, ", ", strides[1], ", ", strides[2], '>'),
-          {},
-          concat('{', offsets.initializer, '}')};
-}
 
-Member describe(const Problem& problem, ir::ValueId id, std::string_view port) {
-  const ir::Value& value = problem.piece[id];
-  if (value.is_constant()) return uniform(value.constant.converted_to(value.type));
-  if (value.storage == ir::Storage::HOST) return uniform(value.type, concat("widen(", parameter_name(value), ')'));
-  const Member rows = describe_rows(problem, value, port);
-  return {concat("Tensor<", element_name(problem, id), ", ", strides_of(value)[3], ", ", vector_size(value), ", ",
-                 rows.type, '>'),
-          {},
-          concat('{', parameter_name(value), ", ", rows.initializer, '}')};
-}
+ private:
+  static std::string name_of(std::string_view port, std::string_view role) {
+    return concat(lower_case(port), '_', role);
+  }
 
-/// What stands for a port that is left out.
-Member describe_absent(const Problem& problem, std::string_view port) {
-  if (port == "SEQ_LEN_Q") return uniform(Scalar::of_integer(DataType::INT32, problem.sizes.q_row_size));
-  if (port == "SEQ_LEN_KV") return uniform(Scalar::of_integer(DataType::INT32, problem.sizes.kv_row_size));
-  if (port == "DQ_SCALE" || port == "DK_SCALE") return describe_input(problem, "SCALE");
-  if (port.ends_with("_SCALE")) return uniform(Scalar::of(DataType::FLOAT, 1));
-  return {"Absent", {}, "{}"};
-}
+  Member describe_input(const std::string& port) { return describe(problem_.node.input(port), port); }
+
+  /// A constant spares the copies of a tile their multiplications. It stays one unless it grows with the batch.
+  std::string row_stride(const Dims& strides, std::string_view port) {
+    const bool is_steady = has_head_columns(port) && (strides[0] == 0 || strides[2] <= strides[0]);
+    return is_steady ? concat(strides[2]) : sizes_.integer(name_of(port, "row_stride"), strides[2]);
+  }
+
+  Member describe_rows(const ir::Value& value, std::string_view port) {
+    const Dims strides = strides_of(value);
+    const std::string head_stride = sizes_.integer(name_of(port, "head_stride"), strides[1]);
+    const std::string inner_strides = concat(head_stride, ", ", row_stride(strides, port));
+    const bool may_be_paged = problem_.node.is(ops::kAttention) && (port == "K" || port == "V");
+    const bool is_paged = may_be_paged && problem_.node.has_input(concat("PAGE_TABLE_", port));
+    if (value.is_ragged && !is_paged) {
+      // A stand-in such as Q_FOR_DK has the offsets of what it stands in for.
+      const Member offsets = describe_input(concat("OFFSETS_", port.substr(0, port.find("_FOR_"))));
+      return {concat("RaggedRows<", offsets.type, '>'), {}, concat('{', offsets.initializer, ", ", inner_strides, '}')};
+    }
+    std::string strided =
+        concat('{', sizes_.integer(name_of(port, "batch_stride"), strides[0]), ", ", inner_strides, '}');
+    if (!is_paged) return {"StridedRows", {}, std::move(strided)};
+    const Member table = describe_input(concat("PAGE_TABLE_", port));
+    const std::string page_count =
+        sizes_.integer(name_of(port, "page_count"), std::min<int64_t>(value.dims[0], INT32_MAX));
+    return {concat("PagedRows<", table.type, ", ", value.dims[2], '>'),
+            {},
+            concat('{', table.initializer, ", static_cast<int>(", page_count, "), ", strided, '}')};
+  }
+
+  /// What stands for a port that is left out.
+  Member describe_absent(std::string_view port) {
+    if (port == "SEQ_LEN_Q") return uniform(DataType::INT32, concat(sizes_.object(), ".q_row_size"));
+    if (port == "SEQ_LEN_KV") return uniform(DataType::INT32, concat(sizes_.object(), ".kv_row_size"));
+    if (port == "DQ_SCALE" || port == "DK_SCALE") return describe_input("SCALE");
+    if (port.ends_with("_SCALE")) return uniform(Scalar::of(DataType::FLOAT, 1));
+    return {"Absent", {}, "{}"};
+  }
+
+  const Problem& problem_;
+  Sizes& sizes_;
+};
 
 }  // namespace
 
-std::vector<Member> port_members(const Problem& problem) {
+std::vector<Member> port_members(const Problem& problem, Sizes& sizes) {
   const ir::Node& node = problem.node;
+  Describer describer(problem, sizes);
   std::vector<Member> members;
   const auto add = [&](std::string_view port, ir::ValueId id) {
     if (port.starts_with("OFFSETS_") || port.starts_with("PAGE_TABLE_")) return;
-    members.push_back(id == ir::kNone ? describe_absent(problem, port) : describe(problem, id, port));
+    members.push_back(describer.describe(id, port));
     members.back().name = port == "DO" ? "d_o" : lower_case(port);
   };
   for (size_t i = 0; i < node.op->inputs.size(); ++i) add(node.op->inputs[i].name, node.inputs[i]);

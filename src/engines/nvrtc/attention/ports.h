@@ -16,7 +16,7 @@ struct Member {
 };
 
 /// One for each port, in lower case, then `capture_0` and so on. Offsets and page tables are part of their tensors.
-std::vector<Member> port_members(const Problem& problem);
+std::vector<Member> port_members(const Problem& problem, Sizes& sizes);
 
 /// The parameter of an entry for one of the piece's arguments.
 std::string parameter_declaration(const Problem& problem, ir::ValueId id);

@@ -30,17 +30,30 @@ DataType common_type(const ir::Graph& piece, const ir::Node& node) {
   return DataType::DOUBLE;
 }
 
+void define_sizes(Sizes& defined, const Problem& problem) {
+  const ops::AttentionSizes& sizes = problem.sizes;
+  defined.define("batch_size", sizes.batch_size);
+  if (sizes.q_row_size == 1) {
+    defined.define_constant("q_row_size", 1);  // decoding is worth a kernel of its own
+  } else {
+    defined.define("q_row_size", sizes.q_row_size);
+  }
+  defined.define("kv_row_size", sizes.kv_row_size);
+  const int64_t reach = sizes.q_row_size + sizes.kv_row_size;
+  for (const std::string_view name : {"left_bound", "right_bound"}) {
+    defined.define(name, std::clamp(problem.node.get_or(name, reach), -reach, reach));
+  }
+}
+
 void write_constants(Source& source, const Problem& problem) {
   const ops::AttentionSizes& sizes = problem.sizes;
   const ir::Node& node = problem.node;
-  const int64_t reach = sizes.q_row_size + sizes.kv_row_size;
-  const auto bound = [&](std::string_view name) { return std::clamp(node.get_or(name, reach), -reach, reach); };
   source.line("using Real = ", type_name(problem.real_type()), ';');
-  source.line("static constexpr int kBatchSize = ", sizes.batch_size, ", kQHeadSize = ", sizes.q_head_size,
-              ", kKHeadSize = ", sizes.k_head_size, ", kVHeadSize = ", sizes.v_head_size, ';');
-  source.line("static constexpr int kQRowSize = ", sizes.q_row_size, ", kKvRowSize = ", sizes.kv_row_size,
-              ", kQkColSize = ", sizes.qk_col_size, ", kVColSize = ", sizes.v_col_size, ';');
-  source.line("static constexpr int kLeftBound = ", bound("left_bound"), ", kRightBound = ", bound("right_bound"), ';');
+  source.line("static constexpr int kQHeadSize = ", sizes.q_head_size, ", kKHeadSize = ", sizes.k_head_size,
+              ", kVHeadSize = ", sizes.v_head_size, ';');
+  source.line("static constexpr int kQkColSize = ", sizes.qk_col_size, ", kVColSize = ", sizes.v_col_size, ';');
+  source.line("static constexpr bool kHasWholeQueryTiles = ", !problem.target.is_dynamic && sizes.q_row_size % 128 == 0,
+              ';');
   source.line("static constexpr bool kIsBottomRight = ", node.get<bool>("is_bottom_right"),
               ", kKeepsNanRows = ", node.get<bool>("keeps_nan_rows"), ';');
   // Fusing rounds differently, by a share of the largest score. A bias or a modifier may make that huge.
@@ -52,10 +65,10 @@ void write_constants(Source& source, const Problem& problem) {
 
 }  // namespace
 
-Problem::Problem(const ir::Graph& attention, const plan::Target& target)
+Problem::Problem(const ir::Graph& attention, const plan::Target& chosen)
     : piece(attention),
       node(attention.nodes.front()),
-      device(target.device),
+      target(chosen),
       sizes(ops::attention_sizes(piece, node)),
       stored_type(common_type(piece, node)),
       is_tf32(stored_type == DataType::FLOAT && target.should_allow_tf32) {
@@ -73,7 +86,9 @@ plan::Notes<NumericalNote> Problem::notes() const {
   return notes;
 }
 
-ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers) : problem_(problem) {
+ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers)
+    : problem_(problem), sizes_(problem.target), initializers_{std::string(sizes_.object())} {
+  define_sizes(sizes_, problem);
   for (const std::string_view header : headers) source_.line("#include ", quote(header));
   source_.line();
   source_.line("using namespace opgraph;");
@@ -81,7 +96,8 @@ ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::stri
   source_.open("struct Problem");
   write_constants(source_, problem);
   source_.line();
-  for (const Member& member : port_members(problem)) {
+  source_.line("Sizes sizes;");
+  for (const Member& member : port_members(problem, sizes_)) {
     source_.line(member.type, ' ', member.name, ';');
     initializers_.push_back(member.initializer);
   }
@@ -100,6 +116,7 @@ ProgramWriter::ProgramWriter(const Problem& problem, const std::vector<std::stri
   }
   declarations_.emplace_back("Problem::Real* scratch_ptr");
   parameters_.emplace_back(Pointer{});
+  sizes_.declare_parameter(declarations_);
 }
 
 void ProgramWriter::add_entry(std::string_view name, std::string_view function, const Grid& grid) {
@@ -122,7 +139,9 @@ void ProgramWriter::add_query_entry(std::string_view name, std::string_view func
 
 Program ProgramWriter::finish(int64_t scratch_byte_size) && {
   if (problem_.node.has_output("RNG_DUMP")) add_query_entry("attention_dropout_mask", "dump_dropout");
-  return {source_.text(), std::move(entries_), scratch_byte_size};
+  Program program = {source_.text(), std::move(entries_), scratch_byte_size};
+  sizes_.finish(program);
+  return program;
 }
 
 }  // namespace opgraph::nvrtc::attention

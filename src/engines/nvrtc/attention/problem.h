@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "engines/nvrtc/program.h"
+#include "engines/nvrtc/sizes.h"
 #include "engines/nvrtc/source.h"
 #include "ops/attention.h"
 
@@ -12,14 +13,15 @@ namespace opgraph::nvrtc::attention {
 struct Problem {
   const ir::Graph& piece;
   const ir::Node& node;
-  const Device& device;
+  const plan::Target& target;
+  const Device& device = target.device;
   ops::AttentionSizes sizes;
   /// Of the tiles in shared memory: HALF, BFLOAT16, FLOAT or DOUBLE. It holds every operand of a product exactly.
   DataType stored_type;
   bool is_tf32;
 
   /// Declines what the kernels cannot index.
-  Problem(const ir::Graph& attention, const plan::Target& target);
+  Problem(const ir::Graph& attention, const plan::Target& chosen);
 
   DataType real_type() const { return arithmetic_type(stored_type); }
   int64_t query_count() const { return sizes.batch_size * sizes.q_head_size * sizes.q_row_size; }
@@ -39,6 +41,7 @@ class ProgramWriter {
   ProgramWriter(const Problem& problem, const std::vector<std::string_view>& headers);
 
   Source& source() { return source_; }
+  Sizes& sizes() { return sizes_; }
 
   /// Adds an entry that calls `function(problem, scratch_ptr)`.
   void add_entry(std::string_view name, std::string_view function, const Grid& grid);
@@ -48,6 +51,7 @@ class ProgramWriter {
 
  private:
   const Problem& problem_;
+  Sizes sizes_;
   Source source_;
   std::vector<std::string> declarations_;  ///< of an entry's parameters
   std::vector<Parameter> parameters_;

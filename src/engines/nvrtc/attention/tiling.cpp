@@ -26,7 +26,8 @@ double product_rate(const Problem& problem, const Tiling& tiling, int64_t term_c
   const auto streamed_count = static_cast<double>(shape.streamed_per_warp);
   if (shape.uses_groups) {
     // The warpgroups of one block wait for each other. Those of two overlap better.
-    const double overlap = tiling.grid(problem).resident_count == 1 ? 0.88 : 1;
+    const double overlap =
+        tiling.grid(problem).resident_count == 1 || tiling.block_count <= problem.device.core_count ? 0.88 : 1;
     return overlap * peak / 1.5 / (1 + 64 / static_cast<double>(term_count));
   }
   // On Hopper a single warp's instructions fall short of the peak.
@@ -69,7 +70,11 @@ Grid Tiling::grid(const Problem& problem) const {
   const int64_t byte_size = tile_byte_size + (shape.uses_groups ? 1024 : 0);  // for their alignment
   const int64_t by_memory = problem.device.shared_memory_byte_size / byte_size;
   const int64_t by_registers = kRegisterFileSize / (32 * shape.warp_count() * (register_count + kOtherRegisterCount));
-  const int64_t needed = ceil_div(block_count, problem.device.core_count);
+  // The count is part of the source, so on a dynamic target it must not follow the grid closely.
+  const bool is_crowded = problem.target.is_dynamic && shape.key_warp_count == 1;
+  const int64_t needed = is_crowded                  ? by_memory
+                         : problem.target.is_dynamic ? 2
+                                                     : ceil_div(block_count, problem.device.core_count);
   return {block_count, shape.warp_count(), byte_size,
           std::max<int64_t>(std::min({by_memory, by_registers, needed}), 1)};
 }
@@ -80,8 +85,9 @@ void Tiling::write(Source& source, const Problem& problem, std::string_view name
   source.line("using Products = ", products_name(problem, shape), ';');
   source.line("static constexpr int kBandCount = ", shape.band_count, ", kRowWarpCount = ", shape.row_warp_count,
               ", kStreamedPerWarp = ", shape.streamed_per_warp, ", kStageCount = ", shape.stage_count, ';');
-  source.line("static constexpr int kKeyWarpCount = ", shape.key_warp_count, ", kSplitCount = ", shape.split_count,
-              ", kHeadCount = ", head_count, ';');
+  source.line("static constexpr int kKeyWarpCount = ", shape.key_warp_count, ", kHeadCount = ", head_count, ';');
+  source.line("static constexpr bool kIsSplit = ", shape.split_count > 1,
+              ", kIsOneTile = ", tile_count == 1 && shape.key_warp_count > 1, ';');
   source.line("static constexpr int kQkWidth = ", qk_width, ", kVWidth = ", v_width, ", kChunkWidth = ", chunks.width,
               ", kChunkCount = ", chunks.count, ';');
   source.close(";");
@@ -106,7 +112,7 @@ double kernel_time(const Problem& problem, const Tiling& tiling, double streamed
   const double tile_count = std::ceil(streamed_size / static_cast<double>(shape.streamed_count() * shape.split_count)) *
                             static_cast<double>(tiling.chunks.count);
   const int64_t blocks_per_core = ceil_div(tiling.block_count, device.core_count);
-  const int64_t resident_count = tiling.grid(problem).resident_count;
+  const int64_t resident_count = std::min(tiling.grid(problem).resident_count, blocks_per_core);
 
   const bool is_direct = is_copied_directly(problem, problem.piece[problem.node.input("K")]);
   const auto tile_byte_size =

@@ -49,6 +49,7 @@ struct Tiling {
   int64_t qk_width = 0;    ///< of a tile's rows in shared memory
   int64_t v_width = 0;     ///< likewise
   int64_t head_count = 1;  ///< query heads in one tile
+  int64_t tile_count = 0;  ///< of kept rows, in a head or a group of heads
   int64_t block_count = 0;
   int64_t tile_byte_size = 0;  ///< of all the tiles in shared memory
   int64_t register_count = 0;  ///< of a thread, for its fragments alone

@@ -17,7 +17,7 @@ struct alignas(2 * sizeof(Real)) QueryTerms {
 /// With a warp for each query.
 template <class Problem, class Real>
 inline void prepare_queries(const Problem& problem, Real* scratch_ptr) {
-  for_query_of_warp<Problem>([&](Row query) {
+  for_query_of_warp(problem, [&](Row query) {
     const Sequence<Problem> sequence{problem, query.batch_idx};
     QueryTerms<Real> terms = {infinity<Real>(), 0};
     if (query.idx < sequence.q_length) {
@@ -28,7 +28,7 @@ inline void prepare_queries(const Problem& problem, Real* scratch_ptr) {
       if (Problem::kKeepsNanRows || problem.stats(query) != -infinity<Real>()) terms.stats = problem.stats(query);
     }
     if (lane_idx() != 0) return;
-    reinterpret_cast<QueryTerms<Real>*>(scratch_ptr)[flat_query_idx<Problem>(query)] = terms;
+    reinterpret_cast<QueryTerms<Real>*>(scratch_ptr)[flat_query_idx(problem, query)] = terms;
     if constexpr (kHas<decltype(problem.row_dsink)>) {
       problem.row_dsink.write(query, 0, -exponential(problem.sink({0, query.head_idx, 0}) - terms.stats) * terms.delta);
     }
@@ -104,7 +104,7 @@ class BackwardBlock {
   }
 
   QueryTerms<Real> terms_of(Row query) const {
-    return terms_ptr_[flat_query_idx<Problem>(Problem::kQRowSize % 128 == 0 ? query : sequence_.inside(query))];
+    return terms_ptr_[flat_query_idx(problem_, Problem::kHasWholeQueryTiles ? query : sequence_.inside(query))];
   }
 
   /// From an element of Q K' and one of DO V', for a visible score.
@@ -128,7 +128,7 @@ class BackwardBlock {
         largest[r] = opgraph::formulas::maximum(largest[r], row_amax(sums, r));
         if (lane_idx() % 4 == 0) write_row_value(amax_port, row, length, size, largest[r]);
       }
-      if (has_row(port, row.idx, length, size)) write_fragment_row<kColSize>(port, row, first_col_idx, sums, r, scale);
+      if (has_row(port, row.idx, length, size)) write_fragment_row(port, row, kColSize, first_col_idx, sums, r, scale);
     });
   }
 

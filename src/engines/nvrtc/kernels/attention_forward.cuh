@@ -2,7 +2,7 @@
 //
 // A block keeps a tile of queries and streams the keys and values past it. The tile takes its rows from `kHeadCount`
 // heads that share their keys and values. Where queries are few, `kKeyWarpCount` warps share them and divide each tile
-// of keys, and `kSplitCount` blocks divide the tiles; `merge_splits` then follows. Wide values take several passes, of
+// of keys, and `split_count` blocks divide the tiles; `merge_splits` then follows. Wide values take several passes, of
 // `kChunkWidth` columns each.
 #pragma once
 
@@ -21,10 +21,9 @@ class ForwardBlock {
   static constexpr int kQueryCount = 16 * Tiling::kBandCount * Tiling::kRowWarpCount;
   static constexpr int kKeyCount = Tiling::kStreamedPerWarp * Tiling::kKeyWarpCount;
   static constexpr int kStageSize = kKeyCount * (KeyTile::kRowStride + ValueTile::kRowStride);
-  static constexpr int kTileCount = (Problem::kQRowSize * Tiling::kHeadCount + kQueryCount - 1) / kQueryCount;
   static constexpr int kGroupCount = Problem::kQHeadSize / Tiling::kHeadCount;
   static constexpr bool kIsReadOnce =
-      kTileCount == 1 && kGroupCount == Problem::kKHeadSize && Tiling::kKeyWarpCount > 1;
+      Tiling::kIsOneTile && kGroupCount == Problem::kKHeadSize && Tiling::kKeyWarpCount > 1;
 
   struct RowFactors {
     Real rows[Sums::kRowCount];
@@ -42,7 +41,7 @@ class ForwardBlock {
   };
 
  public:
-  ForwardBlock(const Problem& problem, Real* scratch_ptr) : problem_(problem), splits_{scratch_ptr} {}
+  ForwardBlock(const Problem& problem, Real* scratch_ptr) : problem_(problem), splits_{problem, scratch_ptr} {}
 
   void run() {
     fetch_tile<kThreadCount, kQueryCount, Problem::kQkColSize>(q_tile_, problem_.q, queries_, sequence_.q_length);
@@ -62,7 +61,7 @@ class ForwardBlock {
       if constexpr (Tiling::kKeyWarpCount > 1) merge_warps(progress);
       if (key_warp_idx_ != 0) continue;
       unrolled<Sums::kRowCount>([&](int r) {
-        if constexpr (Tiling::kSplitCount > 1) {
+        if constexpr (Tiling::kIsSplit) {
           write_split(progress, r, first_col_idx);
         } else {
           write_output(progress, r, first_col_idx, largest[r]);
@@ -79,7 +78,7 @@ class ForwardBlock {
   /// This block's share of the tiles of keys that its queries see.
   Range key_tiles() const {
     const Range all = tiles_of(sequence_.keys_seen_by({queries_[0].idx, queries_[kQueryCount - 1].idx + 1}), kKeyCount);
-    const int share = (max(all.end - all.begin, 0) + Tiling::kSplitCount - 1) / Tiling::kSplitCount;
+    const int share = (max(all.end - all.begin, 0) + problem_.sizes.split_count - 1) / problem_.sizes.split_divisor;
     return {all.begin + split_idx_ * share, min(all.begin + (split_idx_ + 1) * share, all.end)};
   }
 
@@ -128,7 +127,7 @@ class ForwardBlock {
   /// So a stage has the values of the stage before: the first has zeros, and the last has no keys.
   void attend_with_overlap(Progress& progress, int first_col_idx) const {
     const Range tiles = key_tiles();
-    int previous_idx = Problem::kKvRowSize / kKeyCount + 1;
+    int previous_idx = problem_.sizes.kv_row_size / kKeyCount + 1;
     const auto fetch = [&](int tile_idx, int stage_idx) {
       if (tile_idx < tiles.end) fetch_keys(tile_idx, stage_idx);
       fetch_values(previous_idx, stage_idx, first_col_idx);
@@ -229,7 +228,7 @@ class ForwardBlock {
   }
 
   void write_split(Progress& progress, int r, int first_col_idx) const {
-    if (query(r).idx >= Problem::kQRowSize) return;
+    if (query(r).idx >= problem_.sizes.q_row_size) return;
     if (lane_idx() % 4 == 0) splits_.softmax(query(r), split_idx_) = progress.rows[r];
     unrolled<Sums::kColCount / 2>([&](int pair) {
       const Real values[2] = {progress.sums(r, 2 * pair), progress.sums(r, 2 * pair + 1)};
@@ -245,22 +244,25 @@ class ForwardBlock {
     unrolled<Sums::kColCount>([&](int c) { progress.sums(r, c) = factor == 0 ? 0 : progress.sums(r, c) * factor; });
     if constexpr (kHas<decltype(problem_.row_amax_o)>) {
       largest = opgraph::formulas::maximum(largest, row_amax(progress.sums, r));
-      if (is_first_lane) write_row_value(problem_.row_amax_o, row, sequence_.q_length, Problem::kQRowSize, largest);
+      if (is_first_lane)
+        write_row_value(problem_.row_amax_o, row, sequence_.q_length, problem_.sizes.q_row_size, largest);
     }
-    if (!has_row(problem_.o, row.idx, sequence_.q_length, Problem::kQRowSize)) return;
-    write_fragment_row<Problem::kVColSize>(problem_.o, row, first_col_idx, progress.sums, r,
-                                           static_cast<Real>(problem_.o_scale()));
+    if (!has_row(problem_.o, row.idx, sequence_.q_length, problem_.sizes.q_row_size)) return;
+    write_fragment_row(problem_.o, row, Problem::kVColSize, first_col_idx, progress.sums, r,
+                       static_cast<Real>(problem_.o_scale()));
   }
 
   const Problem& problem_;
   const Splits<Problem, Tiling> splits_;
-  const int split_idx_ = blockIdx.x % Tiling::kSplitCount;
-  const unsigned group_idx_ = blockIdx.x / Tiling::kSplitCount / kTileCount;
+  const int split_idx_ = blockIdx.x % problem_.sizes.split_divisor;
+  const unsigned group_idx_ = blockIdx.x / problem_.sizes.split_divisor / problem_.sizes.q_tile_divisor;
   const Sequence<Problem> sequence_{problem_, static_cast<int>(group_idx_ / kGroupCount)};
   /// Under a causal mask the last queries have the most work, so they start first.
   const TileRows<Tiling::kHeadCount> queries_{
       sequence_.batch_idx, static_cast<int>(group_idx_ % kGroupCount * Tiling::kHeadCount),
-      static_cast<int>((kTileCount - 1 - blockIdx.x / Tiling::kSplitCount % kTileCount) * kQueryCount)};
+      static_cast<int>(
+          (problem_.sizes.last_q_tile_idx - blockIdx.x / problem_.sizes.split_divisor % problem_.sizes.q_tile_divisor) *
+          kQueryCount)};
   const int key_warp_idx_ = warp_idx() % Tiling::kKeyWarpCount;
   const int first_warp_row_idx_ = warp_idx() / Tiling::kKeyWarpCount * 16 * Tiling::kBandCount;
   const KeyTile q_tile_{Products::shared_memory()};

@@ -10,14 +10,13 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
   using Base::first_warp_row_idx_, Base::kKeptCount, Base::kStreamedCount, Base::problem_, Base::sequence_;
   using typename Base::Products, typename Base::Real, typename Base::Scores, typename Base::Sums;
 
-  static constexpr int kTileCount = (Problem::kKvRowSize + kKeptCount - 1) / kKeptCount;
   static constexpr int kHeadSize = kMakesDk ? Problem::kKHeadSize : Problem::kVHeadSize;
   static constexpr int kColSize = kMakesDk ? Problem::kQkColSize : Problem::kVColSize;
   static constexpr int kGroupSize = Problem::kQHeadSize / kHeadSize;
 
  public:
   KeyGradientBlock(const Problem& problem, const Real* scratch_ptr)
-      : Base(problem, scratch_ptr, blockIdx.x / kTileCount / kHeadSize) {}
+      : Base(problem, scratch_ptr, blockIdx.x / problem.sizes.kv_tile_divisor / kHeadSize) {}
 
   void run() const {
     Real largest_dk[Sums::kRowCount] = {};
@@ -30,12 +29,12 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
       for (int i = 0; i < kGroupSize; ++i) sum_over_queries(first_.head_idx * kGroupSize + i, first_col_idx, dk, dv);
       if constexpr (kMakesDk) {
         this->template write_gradient<Problem::kQkColSize>(problem_.dk, problem_.row_amax_dk, problem_.dk_scale(), dk,
-                                                           first_, sequence_.kv_length, Problem::kKvRowSize,
+                                                           first_, sequence_.kv_length, problem_.sizes.kv_row_size,
                                                            first_col_idx, largest_dk);
       }
       if constexpr (kMakesDv) {
         this->template write_gradient<Problem::kVColSize>(problem_.dv, problem_.row_amax_dv, problem_.dv_scale(), dv,
-                                                          first_, sequence_.kv_length, Problem::kKvRowSize,
+                                                          first_, sequence_.kv_length, problem_.sizes.kv_row_size,
                                                           first_col_idx, largest_dv);
       }
     }
@@ -102,8 +101,8 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
     });
   }
 
-  const Row first_ = {sequence_.batch_idx, static_cast<int>(blockIdx.x / kTileCount % kHeadSize),
-                      static_cast<int>(blockIdx.x % kTileCount * kKeptCount)};
+  const Row first_ = {sequence_.batch_idx, static_cast<int>(blockIdx.x / problem_.sizes.kv_tile_divisor % kHeadSize),
+                      static_cast<int>(blockIdx.x % problem_.sizes.kv_tile_divisor * kKeptCount)};
 };
 
 template <class Tiling, bool kMakesDk, bool kMakesDv, class Problem, class Real>

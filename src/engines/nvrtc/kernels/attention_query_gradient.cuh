@@ -9,13 +9,12 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
   using Base::first_warp_row_idx_, Base::kKeptCount, Base::kStreamedCount, Base::problem_, Base::sequence_;
   using typename Base::Products, typename Base::Real, typename Base::Scores, typename Base::Sums;
 
-  static constexpr int kTileCount = (Problem::kQRowSize + kKeptCount - 1) / kKeptCount;
   /// DS is written where it is masked too, so then no tile is skipped.
   static constexpr bool kWritesScores = kHas<decltype(Problem::ds)>;
 
  public:
   QueryGradientBlock(const Problem& problem, const Real* scratch_ptr)
-      : Base(problem, scratch_ptr, blockIdx.x / kTileCount / Problem::kQHeadSize) {}
+      : Base(problem, scratch_ptr, blockIdx.x / problem.sizes.q_tile_divisor / Problem::kQHeadSize) {}
 
   void run() {
     this->template fetch_queries<kKeptCount>(this->kept_qk(), this->kept_v(), first_);
@@ -25,12 +24,13 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
     for (int first_col_idx = 0; first_col_idx < Problem::kQkColSize; first_col_idx += Tiling::kChunkWidth) {
       Sums sums = sum_over_keys(first_col_idx);
       this->template write_gradient<Problem::kQkColSize>(problem_.dq, problem_.row_amax_dq, problem_.dq_scale(), sums,
-                                                         first_, sequence_.q_length, Problem::kQRowSize, first_col_idx,
-                                                         largest);
+                                                         first_, sequence_.q_length, problem_.sizes.q_row_size,
+                                                         first_col_idx, largest);
     }
     unrolled<Scores::kRowCount>([&](int r) {
       if (lane_idx() % 4 != 0) return;
-      write_row_value(problem_.row_amax_g, query(r), sequence_.q_length, Problem::kQRowSize, largest_gradient_[r]);
+      write_row_value(problem_.row_amax_g, query(r), sequence_.q_length, problem_.sizes.q_row_size,
+                      largest_gradient_[r]);
     });
   }
 
@@ -40,8 +40,8 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
   }
 
   Sums sum_over_keys(int first_col_idx) {
-    const Range keys =
-        kWritesScores ? Range{0, Problem::kKvRowSize} : sequence_.keys_seen_by({first_.idx, first_.idx + kKeptCount});
+    const Range keys = kWritesScores ? Range{0, problem_.sizes.kv_row_size}
+                                     : sequence_.keys_seen_by({first_.idx, first_.idx + kKeptCount});
     const auto is_wanted = [&](int tile_idx) {
       return kWritesScores || sequence_.is_block_visible(first_, tile_idx * kStreamedCount);
     };
@@ -83,8 +83,8 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
     mask(scores, dp, first_key_idx);
     unrolled<Scores::kRowCount>([&](int r) {
       if constexpr (kWritesScores) {
-        if (query(r).idx < Problem::kQRowSize) {
-          write_fragment_row<Problem::kKvRowSize>(problem_.ds, query(r), first_key_idx, dp, r, Real(1));
+        if (query(r).idx < problem_.sizes.q_row_size) {
+          write_fragment_row(problem_.ds, query(r), problem_.sizes.kv_row_size, first_key_idx, dp, r, Real(1));
         }
       }
       if constexpr (kHas<decltype(problem_.row_amax_g)>) {
@@ -106,8 +106,9 @@ class QueryGradientBlock : BackwardBlock<Problem, Tiling> {
   }
 
   /// Under a causal mask the last queries have the most work, so they start first.
-  const Row first_ = {sequence_.batch_idx, static_cast<int>(blockIdx.x / kTileCount % Problem::kQHeadSize),
-                      static_cast<int>((kTileCount - 1 - blockIdx.x % kTileCount) * kKeptCount)};
+  const Row first_ = {
+      sequence_.batch_idx, static_cast<int>(blockIdx.x / problem_.sizes.q_tile_divisor % Problem::kQHeadSize),
+      static_cast<int>((problem_.sizes.last_q_tile_idx - blockIdx.x % problem_.sizes.q_tile_divisor) * kKeptCount)};
   QueryTerms<Real> terms_[Scores::kRowCount];
   Real largest_gradient_[Scores::kRowCount] = {};
 };

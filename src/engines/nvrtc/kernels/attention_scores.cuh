@@ -1,6 +1,7 @@
 // What the passes of attention share: which scores are visible, their values, and dropout. See ops/attention.h.
 //
-// A `Problem` is generated. It has a member for each port, the sizes and attributes as constants, and the modifiers.
+// A `Problem` is generated. It has a member for each port, the head sizes and attributes as constants, the other
+// sizes in `sizes`, and the modifiers.
 #pragma once
 
 #include "attention_tensors.cuh"
@@ -33,8 +34,8 @@ struct Sequence {
 
   const Problem& problem;
   int batch_idx;
-  int q_length = clamp(narrow<int>(problem.seq_len_q({batch_idx, 0, 0})), 0, Problem::kQRowSize);
-  int kv_length = clamp(narrow<int>(problem.seq_len_kv({batch_idx, 0, 0})), 0, Problem::kKvRowSize);
+  int q_length = clamp(narrow<int>(problem.seq_len_q({batch_idx, 0, 0})), 0, problem.sizes.q_row_size);
+  int kv_length = clamp(narrow<int>(problem.seq_len_kv({batch_idx, 0, 0})), 0, problem.sizes.kv_row_size);
   int diagonal = Problem::kIsBottomRight ? kv_length - q_length : 0;
   Real scale = problem.scale();
 
@@ -42,8 +43,8 @@ struct Sequence {
   Range keys_seen_by(Range queries) const {
     const int end = min(queries.end, q_length);
     if (queries.begin >= end) return {0, 0};
-    return {max(queries.begin + diagonal - Problem::kLeftBound + 1, 0),
-            min(end + diagonal + Problem::kRightBound, kv_length)};
+    return {max(queries.begin + diagonal - problem.sizes.left_bound + 1, 0),
+            min(end + diagonal + problem.sizes.right_bound, kv_length)};
   }
 
   Range keys_seen_by(int query_idx) const { return keys_seen_by({query_idx, query_idx + 1}); }
@@ -52,8 +53,8 @@ struct Sequence {
   Range queries_that_see(Range keys) const {
     const int end = min(keys.end, kv_length);
     if (keys.begin >= end) return {0, 0};
-    return {max(keys.begin - diagonal - Problem::kRightBound, 0),
-            min(end - 1 - diagonal + Problem::kLeftBound, q_length)};
+    return {max(keys.begin - diagonal - problem.sizes.right_bound, 0),
+            min(end - 1 - diagonal + problem.sizes.left_bound, q_length)};
   }
 
   /// Whether all of some queries, of which there is at least one, see all of some keys, the block mask aside.
@@ -73,8 +74,10 @@ struct Sequence {
 
   // Tiles overhang the tensors. These functions take such positions, and their results there must be masked.
 
-  static Row inside(Row query) { return {query.batch_idx, query.head_idx, min(query.idx, Problem::kQRowSize - 1)}; }
-  static int inside(int key_idx) { return min(key_idx, Problem::kKvRowSize - 1); }
+  Row inside(Row query) const {
+    return {query.batch_idx, query.head_idx, min(query.idx, problem.sizes.q_row_size - 1)};
+  }
+  int inside(int key_idx) const { return min(key_idx, problem.sizes.kv_row_size - 1); }
 
   /// The score that goes with an element of Q K'.
   Real score(Real product, Row query, int key_idx) const {
@@ -91,10 +94,11 @@ struct Sequence {
     if constexpr (Problem::kDropoutProbability == 0) {
       return true;
     } else if constexpr (Problem::kDrawsAsCudnn) {
-      return cudnn_draw(problem.seed(), problem.offset(), head_idx, Problem::kQRowSize, query.idx, key_idx) <=
+      return cudnn_draw(problem.seed(), problem.offset(), head_idx, problem.sizes.q_row_size, query.idx, key_idx) <=
              static_cast<unsigned>(static_cast<float>(1 - Problem::kDropoutProbability) * 65536);
     } else {
-      const long long position = (head_idx * Problem::kQRowSize + query.idx) * Problem::kKvRowSize + key_idx;
+      const long long position =
+          (head_idx * problem.sizes.q_row_size + query.idx) * problem.sizes.kv_row_size + key_idx;
       return opgraph::formulas::random_uniform(problem.seed(), problem.offset(), position) >=
              static_cast<float>(Problem::kDropoutProbability);
     }
@@ -112,27 +116,27 @@ struct Sequence {
 
 /// The position of a query among all those of the problem.
 template <class Problem>
-inline long long flat_query_idx(Row query) {
-  return (static_cast<long long>(query.batch_idx) * Problem::kQHeadSize + query.head_idx) * Problem::kQRowSize +
+inline long long flat_query_idx(const Problem& problem, Row query) {
+  return (static_cast<long long>(query.batch_idx) * Problem::kQHeadSize + query.head_idx) * problem.sizes.q_row_size +
          query.idx;
 }
 
 /// Calls `body(query)` in a kernel that has a warp for each query.
 template <class Problem, class Body>
-inline void for_query_of_warp(Body body) {
+inline void for_query_of_warp(const Problem& problem, Body body) {
   const long long flat_idx = static_cast<long long>(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
-  const long long head_idx = flat_idx / Problem::kQRowSize;
-  if (head_idx / Problem::kQHeadSize >= Problem::kBatchSize) return;
+  const long long head_idx = flat_idx / problem.sizes.q_row_size;
+  if (head_idx / Problem::kQHeadSize >= problem.sizes.batch_size) return;
   body(Row{static_cast<int>(head_idx / Problem::kQHeadSize), static_cast<int>(head_idx % Problem::kQHeadSize),
-           static_cast<int>(flat_idx % Problem::kQRowSize)});
+           static_cast<int>(flat_idx % problem.sizes.q_row_size)});
 }
 
 /// Writes RNG_DUMP, which the other kernels cannot, as they skip what is masked.
 template <class Problem>
 inline void dump_dropout(const Problem& problem, const void* /*scratch_ptr*/) {
-  for_query_of_warp<Problem>([&](Row query) {
+  for_query_of_warp(problem, [&](Row query) {
     const Sequence<Problem> sequence{problem, query.batch_idx};
-    for (int key_idx = lane_idx(); key_idx < Problem::kKvRowSize; key_idx += 32) {
+    for (int key_idx = lane_idx(); key_idx < problem.sizes.kv_row_size; key_idx += 32) {
       problem.rng_dump.write(query, key_idx, sequence.is_kept(query, key_idx) ? 1.0f : 0.0f);
     }
   });

@@ -53,7 +53,7 @@ inline Real finish_softmax(const Sequence<Problem>& sequence, Row query, Softmax
   const Real inverse = softmax.sum == 0 ? for_no_keys : 1 / softmax.sum;
   if (should_write) {
     const auto write = [&](const auto& port, Real value) {
-      write_row_value(port, query, sequence.q_length, Problem::kQRowSize, value);
+      write_row_value(port, query, sequence.q_length, problem.sizes.q_row_size, value);
     };
     write(problem.stats, softmax.max + log(softmax.sum));
     write(problem.max, softmax.max);
@@ -70,10 +70,11 @@ struct Splits {
   static constexpr int kWidth = Tiling::kChunkWidth * Tiling::kChunkCount;
   static constexpr int kStride = kWidth + 4;
 
+  const Problem& problem;
   Real* ptr;
 
   Real* values(Row query, int split_idx) const {
-    return ptr + (flat_query_idx<Problem>(query) * Tiling::kSplitCount + split_idx) * kStride;
+    return ptr + (flat_query_idx(problem, query) * problem.sizes.split_count + split_idx) * kStride;
   }
   Softmax<Real>& softmax(Row query, int split_idx) const {
     return *reinterpret_cast<Softmax<Real>*>(values(query, split_idx) + kWidth);
@@ -83,22 +84,22 @@ struct Splits {
 /// Finishes what `attend` left in splits, with a warp for each query.
 template <class Tiling, class Problem, class Real>
 inline void merge_splits(const Problem& problem, Real* scratch_ptr) {
-  const Splits<Problem, Tiling> splits{scratch_ptr};
-  for_query_of_warp<Problem>([&](Row query) {
+  const Splits<Problem, Tiling> splits{problem, scratch_ptr};
+  for_query_of_warp(problem, [&](Row query) {
     const Sequence<Problem> sequence{problem, query.batch_idx};
     Softmax<Real> softmax;
-    for (int i = lane_idx(); i < Tiling::kSplitCount; i += 32) softmax.raise(splits.softmax(query, i).max);
+    for (int i = lane_idx(); i < problem.sizes.split_count; i += 32) softmax.raise(splits.softmax(query, i).max);
     softmax.raise(reduce_lanes<Maximum<Real>>(softmax.max));
-    for (int i = lane_idx(); i < Tiling::kSplitCount; i += 32) softmax.absorb(splits.softmax(query, i));
+    for (int i = lane_idx(); i < problem.sizes.split_count; i += 32) softmax.absorb(splits.softmax(query, i));
     softmax.template gather_lanes<32>();
     const Real factor = finish_softmax(sequence, query, softmax, lane_idx() == 0);
 
-    const bool should_write = has_row(problem.o, query.idx, sequence.q_length, Problem::kQRowSize);
+    const bool should_write = has_row(problem.o, query.idx, sequence.q_length, problem.sizes.q_row_size);
     Real largest = 0;
     for (int col_idx = 4 * lane_idx(); col_idx < Problem::kVColSize; col_idx += 4 * 32) {
       Real sums[4] = {};
 #pragma unroll 16
-      for (int split_idx = 0; split_idx < Tiling::kSplitCount; ++split_idx) {
+      for (int split_idx = 0; split_idx < problem.sizes.split_count; ++split_idx) {
         const Real share = exponential(splits.softmax(query, split_idx).max - softmax.reference());
         const Vector<Real, 4> values = load_vector<4>(splits.values(query, split_idx), col_idx);
         unrolled<4>([&](int i) { sums[i] += share * values[i]; });
@@ -111,6 +112,7 @@ inline void merge_splits(const Problem& problem, Real* scratch_ptr) {
       });
     }
     largest = reduce_lanes<Maximum<Real>>(largest);
-    if (lane_idx() == 0) write_row_value(problem.row_amax_o, query, sequence.q_length, Problem::kQRowSize, largest);
+    if (lane_idx() == 0)
+      write_row_value(problem.row_amax_o, query, sequence.q_length, problem.sizes.q_row_size, largest);
   });
 }

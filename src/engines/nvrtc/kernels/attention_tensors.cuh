@@ -27,33 +27,37 @@ struct Uniform {
   T operator()(Row /*row*/ = {}, int /*col_idx*/ = 0) const { return value; }
 };
 
-// The three ways to find a row's offset.
+// The three ways to find a row's offset. Sizes and strides are members, which the compiler folds if they are constants.
 
-template <long long kBatchStride, long long kHeadStride, long long kRowStride>
 struct StridedRows {
   static constexpr bool kIsRagged = false, kIsPaged = false;
 
+  long long batch_stride, head_stride, row_stride;
+
   long long operator()(Row row) const {
-    return row.batch_idx * kBatchStride + row.head_idx * kHeadStride + row.idx * kRowStride;
+    return row.batch_idx * batch_stride + row.head_idx * head_stride + row.idx * row_stride;
   }
 };
 
-template <class Offsets, long long kHeadStride, long long kRowStride>
+template <class Offsets>
 struct RaggedRows {
   static constexpr bool kIsRagged = true, kIsPaged = false;
 
   Offsets offsets;
+  long long head_stride, row_stride;
 
   long long operator()(Row row) const {
-    return offsets({row.batch_idx, 0, 0}) + row.head_idx * kHeadStride + row.idx * kRowStride;
+    return offsets({row.batch_idx, 0, 0}) + row.head_idx * head_stride + row.idx * row_stride;
   }
 };
 
-template <class Table, int kPageCount, int kPageSize, class Pages>
+template <class Table, int kPageSize>
 struct PagedRows {
   static constexpr bool kIsRagged = false, kIsPaged = true;
 
   Table table;
+  int page_count;
+  StridedRows pages;
 
   /// The whole block asks for the entries of some rows, so that the copies do not wait for them one by one.
   void prefetch(int batch_idx, int begin, int end) const {
@@ -67,26 +71,27 @@ struct PagedRows {
   long long operator()(Row row) const {
     const unsigned idx = row.idx;
     const int page_idx =
-        clamp(narrow<int>(table({row.batch_idx, 0, static_cast<int>(idx / kPageSize)})), 0, kPageCount - 1);
-    return Pages()({page_idx, row.head_idx, static_cast<int>(idx % kPageSize)});
+        clamp(narrow<int>(table({row.batch_idx, 0, static_cast<int>(idx / kPageSize)})), 0, page_count - 1);
+    return pages({page_idx, row.head_idx, static_cast<int>(idx % kPageSize)});
   }
 };
 
 /// The rows are made of aligned runs of `kAlignedSize` elements, as far as is known before the offsets are read.
-template <class ElementType, long long kColStride, int kAlignedSize, class Rows>
+template <class ElementType, int kAlignedSize, class Rows>
 struct Tensor {
   using Element = ElementType;
   static constexpr int kVectorSize = kAlignedSize;
   static constexpr bool kIsInMemory = true, kIsRagged = Rows::kIsRagged, kIsPaged = Rows::kIsPaged;
 
   Element* ptr;
+  long long col_stride;
   Rows rows;
 
-  auto operator()(Row row = {}, int col_idx = 0) const { return load(ptr, rows(row) + col_idx * kColStride); }
+  auto operator()(Row row = {}, int col_idx = 0) const { return load(ptr, rows(row) + col_idx * col_stride); }
 
   template <class T>
   void write(Row row, int col_idx, T value) const {
-    store(ptr, rows(row) + col_idx * kColStride, value);
+    store(ptr, rows(row) + col_idx * col_stride, value);
   }
 
   /// Whether `count` elements move at once, for a count up to `kVectorSize`.
@@ -170,17 +175,18 @@ inline void fetch_tile(Tile tile, const Port& port, Rows rows, int length, int f
   }
 }
 
-/// Writes a lane's elements of row `r` of a fragment, times `factor`, to a row of `kColSize` columns.
-template <int kColSize, class Port, class Fragment, class Real>
-inline void write_fragment_row(const Port& port, Row row, int first_col_idx, Fragment& fragment, int r, Real factor) {
+/// Writes a lane's elements of row `r` of a fragment, times `factor`, to a row of `col_size` columns.
+template <class Port, class Fragment, class Real>
+inline void write_fragment_row(const Port& port, Row row, int col_size, int first_col_idx, Fragment& fragment, int r,
+                               Real factor) {
   unrolled<Fragment::kColCount / 2>([&](int pair) {
     const int col_idx = first_col_idx + Fragment::col_idx(2 * pair);
     const Real values[2] = {fragment(r, 2 * pair) * factor, fragment(r, 2 * pair + 1) * factor};
     if constexpr (Port::kVectorSize >= 2 && !Port::kIsRagged) {
-      if (col_idx < kColSize) store_vector(port.ptr, port.rows(row) + col_idx, pack<typename Port::Element>(values));
+      if (col_idx < col_size) store_vector(port.ptr, port.rows(row) + col_idx, pack<typename Port::Element>(values));
     } else {
-      if (col_idx < kColSize) port.write(row, col_idx, values[0]);
-      if (col_idx + 1 < kColSize) port.write(row, col_idx + 1, values[1]);
+      if (col_idx < col_size) port.write(row, col_idx, values[0]);
+      if (col_idx + 1 < col_size) port.write(row, col_idx + 1, values[1]);
     }
   });
 }

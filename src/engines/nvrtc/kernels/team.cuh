@@ -132,14 +132,14 @@ class Team {
     for (int i = 0; i < kCount; ++i) vectors[i] = tiles[i][member_idx()][row_idx()];
   }
 
-  /// Adds this member's share of `kPartialCount` states that an earlier kernel saved.
-  template <int kPartialCount, class Reduction>
-  static void add_partials(Accumulator<Reduction>& accumulator, const typename Reduction::State* ptr,
+  /// Adds this member's share of `partial_count` states that an earlier kernel saved.
+  template <class Reduction>
+  static void add_partials(Accumulator<Reduction>& accumulator, const typename Reduction::State* ptr, int partial_count,
                            long long partial_stride) {
 #pragma unroll 8
-    for (int first_idx = 0; first_idx < kPartialCount; first_idx += kMemberCount) {
+    for (int first_idx = 0; first_idx < partial_count; first_idx += kMemberCount) {
       const int partial_idx = first_idx + member_idx();
-      const bool is_there = partial_idx < kPartialCount;
+      const bool is_there = partial_idx < partial_count;
       const auto state = ptr[(is_there ? partial_idx : 0) * partial_stride];
       accumulator.add(0, is_there ? state : Reduction::identity());
     }

@@ -1,6 +1,7 @@
 #include "engines/nvrtc/loops/access.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/text.h"
 
@@ -13,15 +14,26 @@ using fusion::Loop;
 
 constexpr int64_t kVectorByteSize = 16;
 
-void add_terms(std::vector<std::string>& terms, const std::vector<Digit>& digits, const std::string& index) {
+/// As "axis_0_2".
+std::string axes_name(AxisSet axes) {
+  std::string name = "axis";
+  for (; axes != 0; axes &= axes - 1) name += concat('_', std::countr_zero(axes));
+  return name;
+}
+
+void add_terms(std::vector<std::string>& terms, Sizes& sizes, const Placing& placing, const std::vector<Digit>& digits,
+               const std::string& index) {
   const bool is_sum = index.find(' ') != std::string::npos;
+  AxisSet faster_axes = 0;
+  for (const Digit& digit : digits) faster_axes |= digit.axes;
   for (size_t i = digits.size(); i-- > 0;) {
     const Digit& digit = digits[i];
+    faster_axes &= ~digit.axes;
     if (digit.stride == 0) continue;
     std::string steps;
-    if (digit.divisor > 1) steps += concat(" / ", digit.divisor);
-    if (i + 1 < digits.size()) steps += concat(" % ", digit.extent);
-    if (digit.stride != 1) steps += concat(" * ", digit.stride);
+    if (digit.divisor > 1) steps += " / " + sizes.divisor(axes_name(faster_axes) + "_divisor", digit.divisor);
+    if (i + 1 < digits.size()) steps += " % " + sizes.divisor(axes_name(digit.axes) + "_divisor", digit.extent);
+    if (digit.stride != 1) steps += " * " + stride_text(sizes, placing, digit);
     terms.push_back(is_sum && !steps.empty() ? concat('(', index, ')', steps) : index + steps);
   }
 }
@@ -79,8 +91,9 @@ std::vector<Digit> digits(const Loop& loop, AxisSet axes, const Dims& strides) {
     if (!fusion::has_axis(axes, axis)) continue;
     if (!result.empty() && result.back().stride * result.back().extent == strides[axis]) {
       result.back().extent *= loop.extents[axis];
+      result.back().axes |= AxisSet{1} << axis;
     } else {
-      result.push_back({divisor, loop.extents[axis], strides[axis]});
+      result.push_back({divisor, loop.extents[axis], strides[axis], AxisSet{1} << axis});
     }
     divisor *= loop.extents[axis];
   }
@@ -91,14 +104,21 @@ bool may_carry(const std::vector<Digit>& along, const Tiling& tiling, int64_t si
   return along.size() > 1 && (tiling.has_edges() || along[0].extent % size != 0);
 }
 
-std::string position(const Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,
+std::string size_text(Sizes& sizes, const Loop& loop, AxisSet axes) {
+  return axes == 0 ? "1" : sizes.integer(axes_name(axes) + "_size", loop.size(axes));
+}
+
+std::string stride_text(Sizes& sizes, const Placing& placing, const Digit& digit) {
+  return sizes.step(concat(placing.name, '_', axes_name(digit.axes), "_stride"), digit.stride);
+}
+
+std::string position(Sizes& sizes, const Loop& loop, const Tiling& tiling, const Placing& placing,
                      const std::string& row, const std::string& col) {
   std::vector<std::string> terms;
-  add_terms(terms, digits(loop, tiling.row_axes(loop), strides), row);
-  add_terms(terms, digits(loop, tiling.col_axes, strides), col);
-  if (terms.empty()) return concat(offset);
-  const std::string sum = join(terms, " + ");
-  return offset == 0 ? sum : concat(sum, offset < 0 ? " - " : " + ", offset < 0 ? -offset : offset);
+  add_terms(terms, sizes, placing, digits(loop, tiling.row_axes(loop), placing.strides), row);
+  add_terms(terms, sizes, placing, digits(loop, tiling.col_axes, placing.strides), col);
+  if (placing.offset != 0 || terms.empty()) terms.push_back(sizes.step(placing.name + "_off", placing.offset));
+  return join(terms, " + ");
 }
 
 Runs runs_of(const Loop& loop, const Tiling& tiling, const Instruction& access) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engines/nvrtc/loops/tiling.h"
+#include "engines/nvrtc/sizes.h"
 
 namespace opgraph::nvrtc::loops {
 
@@ -13,6 +14,7 @@ struct Digit {
   int64_t divisor;
   int64_t extent;
   int64_t stride;
+  fusion::AxisSet axes = 0;
 };
 
 /// The digits of the flattened index along `axes`, the fastest first, and as few as `strides` allow.
@@ -21,9 +23,21 @@ std::vector<Digit> digits(const fusion::Loop& loop, fusion::AxisSet axes, const 
 /// Whether a side of a chunk, of `size` elements, may cross into another value of any but the fastest digit.
 bool may_carry(const std::vector<Digit>& along, const Tiling& tiling, int64_t size);
 
-/// An expression for `offset + dot(index, strides)`, given expressions for the row and the column.
-std::string position(const fusion::Loop& loop, const Tiling& tiling, const Dims& strides, int64_t offset,
+/// An expression for the number of indices along `axes`.
+std::string size_text(Sizes& sizes, const fusion::Loop& loop, fusion::AxisSet axes);
+
+/// `offset + dot(index, strides)`. Where these are arguments of the kernel, their names begin with `name`.
+struct Placing {
+  std::string name;
+  Dims strides;
+  int64_t offset = 0;
+};
+
+/// An expression for it, given expressions for the row and the column.
+std::string position(Sizes& sizes, const fusion::Loop& loop, const Tiling& tiling, const Placing& placing,
                      const std::string& row, const std::string& col);
+/// An expression for the stride of one of its digits.
+std::string stride_text(Sizes& sizes, const Placing& placing, const Digit& digit);
 
 /// How an access changes along one side of a chunk.
 enum class Run {

@@ -122,7 +122,7 @@ void Chunks::prefetch(const std::vector<int>& chosen, const std::string& row, co
            vector_size(idx) == 1;
   });
   if (loads.empty()) return;
-  source_.open("if (", all_of({condition, concat(row, " < ", tiling_.row_count(work_.loop))}), ')');
+  source_.open("if (", all_of({condition, concat(row, " < ", values_.row_count())}), ')');
   for_each([&] {
     for (const int idx : loads) {
       Place place = starts(idx);

@@ -5,6 +5,7 @@
 
 #include "engines/nvrtc/loops/chunkings.h"
 #include "engines/nvrtc/loops/estimate.h"
+#include "engines/nvrtc/loops/refitting.h"
 #include "engines/nvrtc/loops/tilings.h"
 #include "engines/nvrtc/loops/writer.h"
 #include "engines/nvrtc/source.h"
@@ -48,23 +49,40 @@ bool is_loop(const ir::Graph& piece) {
   return std::ranges::all_of(piece.nodes, [](const ir::Node& node) { return node.is(ir::OpClass::LOOP); });
 }
 
+plan::Offer make_offer(const Loop& loop, const Candidate& candidate, const plan::Target& target) {
+  return {.label = describe(loop, candidate.tiling),
+          .knobs = target.is_dynamic ? dynamic_knobs(loop, candidate.tiling) : candidate.tiling.to_knobs(),
+          .time = candidate.time,
+          .is_in_place_safe = is_in_place_safe(loop)};
+}
+
 std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& target) {
   const Loop loop = fusion::merge_axes(fusion::make_loop(piece));
   for (const Instruction& instruction : loop.body) {
     if (instruction.element_type != DataType::NOT_SET) type_name(instruction.element_type);  // declines the others
   }
-  const bool is_safe = is_in_place_safe(loop);
   std::vector<plan::Offer> offers;
-  for (const auto& [tiling, time] : candidates(loop, target.device)) {
-    if (offers.size() == kMaxOfferCount || (!offers.empty() && time > kMaxOfferSlowdown * offers[0].time)) break;
-    offers.push_back(
-        {.label = describe(loop, tiling), .knobs = tiling.to_knobs(), .time = time, .is_in_place_safe = is_safe});
+  for (const Candidate& candidate : candidates(loop, target.device)) {
+    if (offers.size() == kMaxOfferCount || (!offers.empty() && candidate.time > kMaxOfferSlowdown * offers[0].time))
+      break;
+    offers.push_back(make_offer(loop, candidate, target));
+  }
+  return offers;
+}
+
+std::vector<plan::Offer> refit(const ir::Graph& piece, std::span<const plan::Knobs> earlier,
+                               const plan::Target& target) {
+  const Loop loop = fusion::merge_axes(fusion::make_loop(piece));
+  std::vector<plan::Offer> offers;
+  for (const Tiling& tiling : refitted(loop, earlier)) {
+    const double time = Estimator(loop, tiling, target.device).time(tiling);
+    if (!std::isinf(time)) offers.push_back(make_offer(loop, {tiling, time}, target));
   }
   return offers;
 }
 
 Program generate(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
-  return write_program(fusion::merge_axes(fusion::make_loop(piece)), Tiling::from_knobs(knobs), target.device);
+  return write_program(fusion::merge_axes(fusion::make_loop(piece)), Tiling::from_knobs(knobs), target);
 }
 
 }  // namespace
@@ -82,6 +100,6 @@ std::vector<Candidate> candidates(const Loop& loop, const Device& device) {
 
 }  // namespace loops
 
-const Generator kFusedLoop = {"loops", loops::is_loop, loops::propose, loops::generate};
+const Generator kFusedLoop = {"loops", loops::is_loop, loops::propose, loops::generate, loops::refit};
 
 }  // namespace opgraph::nvrtc

@@ -10,6 +10,8 @@ using fusion::AxisSet;
 using enum fusion::Opcode;
 
 constexpr int64_t kScratchAlignment = 256;
+/// On a dynamic target, one kernel must serve for any number of partial states.
+constexpr int64_t kTypicalPartialCount = 256;
 
 /// For a kernel that only combines partial states: about four for each thread, in runs of whole sectors.
 Tiling finishing_tiling(const fusion::Loop& loop, AxisSet reduced_axes, int64_t partial_count) {
@@ -23,7 +25,8 @@ Tiling finishing_tiling(const fusion::Loop& loop, AxisSet reduced_axes, int64_t 
 
 class PassMaker {
  public:
-  PassMaker(const Work& work, const Tiling& tiling) : work_(work), tiling_(tiling), passes_{.list = {{tiling}}} {}
+  PassMaker(const Work& work, const Tiling& tiling, bool is_dynamic)
+      : work_(work), tiling_(tiling), is_dynamic_(is_dynamic), passes_{.list = {{tiling}}} {}
 
   Passes make() && {
     for (std::vector<int>& sweep : work_.sweeps(tiling_.col_axes)) add_sweep(std::move(sweep));
@@ -40,6 +43,10 @@ class PassMaker {
   }
 
  private:
+  Tiling finisher(AxisSet reduced_axes, int64_t partial_count) const {
+    return finishing_tiling(work_.loop, reduced_axes, is_dynamic_ ? kTypicalPartialCount : partial_count);
+  }
+
   std::vector<Partials> saved(std::vector<Partials> among, AxisSet reduced_axes) const {
     std::erase_if(among, [&](const Partials& partials) { return work_[partials.reduce].reduced_axes != reduced_axes; });
     return among;
@@ -77,8 +84,7 @@ class PassMaker {
 
   void add_relay() {
     const std::vector<Partials> inherited = passes_.list.back().saved;
-    passes_.list.push_back(
-        {.tiling = finishing_tiling(work_.loop, tiling_.col_axes, tiling_.split_count), .inherited = inherited});
+    passes_.list.push_back({.tiling = finisher(tiling_.col_axes, tiling_.split_count), .inherited = inherited});
     all_saved_.resize(all_saved_.size() - inherited.size());
     for (const Partials& partials : inherited) save(partials.reduce, 1);
   }
@@ -93,13 +99,14 @@ class PassMaker {
   void finish(AxisSet reduced_axes, std::vector<int> stores) {
     if (stores.empty()) return;
     std::vector<Partials> inherited = saved(all_saved_, reduced_axes);
-    passes_.list.push_back({.tiling = finishing_tiling(work_.loop, reduced_axes, inherited.back().count),
+    passes_.list.push_back({.tiling = finisher(reduced_axes, inherited.back().count),
                             .inherited = std::move(inherited),
                             .row_stores = std::move(stores)});
   }
 
   const Work& work_;
   const Tiling& tiling_;
+  bool is_dynamic_;
   Passes passes_;
   std::vector<Partials> all_saved_;
 };
@@ -110,6 +117,8 @@ bool rereads(const fusion::Loop& loop, const Tiling& tiling) {
   return tiling.step_count(loop) > 1 || (tiling.split_count > 1 && !tiling.is_cluster);
 }
 
-Passes make_passes(const Work& work, const Tiling& tiling) { return PassMaker(work, tiling).make(); }
+Passes make_passes(const Work& work, const Tiling& tiling, const plan::Target& target) {
+  return PassMaker(work, tiling, target.is_dynamic).make();
+}
 
 }  // namespace opgraph::nvrtc::loops

@@ -45,6 +45,6 @@ inline bool has_relays(const Tiling& tiling) {
   return tiling.chunk_row_size > 1 || tiling.split_count > 4 * tiling.teams.member_count();
 }
 
-Passes make_passes(const Work& work, const Tiling& tiling);
+Passes make_passes(const Work& work, const Tiling& tiling, const plan::Target& target);
 
 }  // namespace opgraph::nvrtc::loops

@@ -19,13 +19,15 @@ constexpr double kUpdateTime = 0.5;
 
 class Scatter {
  public:
-  Scatter(const ir::Graph& piece, const Device& device)
-      : piece_(piece),
+  Scatter(const ir::Graph& piece, const plan::Target& target)
+      : sizes_(target),
+        piece_(piece),
         node_(piece.nodes[0]),
         y_(piece[node_.outputs[0]]),
         axis_(node_.get<size_t>("axis")),
         line_count_(volume(y_.dims) / y_.dims[axis_]),
-        owner_count_(std::clamp<int64_t>(device.core_count * kScatterThreadsPerCore / line_count_, 1, y_.dims[axis_])),
+        owner_count_(
+            std::clamp<int64_t>(target.device.core_count * kScatterThreadsPerCore / line_count_, 1, y_.dims[axis_])),
         is_adding_(node_.get<ScatterMode>("mode") == ScatterMode::ADD),
         has_sums_(is_adding_ && y_.type != node_.compute_type) {}
 
@@ -34,7 +36,7 @@ class Scatter {
     return update_count * (kIndexScanTime + kUpdateTime / static_cast<double>(owner_count_));
   }
 
-  Program program() const {
+  Program program() && {
     Entry entry{.name = "scatter",
                 .grid = {ceil_div(line_count_ * owner_count_, kScatterThreadCount), 1, 1},
                 .block = {kScatterThreadCount, 1, 1},
@@ -48,12 +50,15 @@ class Scatter {
       Parameter& parameter = entry.parameters.emplace_back(Pointer{id});
       if (is_host) parameter = HostScalar{id, value.type};
     }
+    sizes_.declare_parameter(declarations);
     Source source;
     source.line("#include \"common.cuh\"");
     source.open_kernel(entry.name, concat(kScatterThreadCount), declarations);
     write_body(source);
     source.close();
-    return {source.text(), {entry}, has_sums_ ? byte_size(node_.compute_type, volume(y_.dims)) : 0};
+    Program program = {source.text(), {entry}, has_sums_ ? byte_size(node_.compute_type, volume(y_.dims)) : 0};
+    sizes_.finish(program);
+    return program;
   }
 
  private:
@@ -63,46 +68,49 @@ class Scatter {
   }
 
   /// The arguments of `load` or `store` for a position on the thread's line.
-  std::string address(const std::string& ptr, const Dims& dims, const Dims& strides,
-                      const std::string& position) const {
+  std::string address(const std::string& ptr, const Dims& dims, const Dims& strides, const std::string& position) {
     const fusion::Loop space{.extents = dims};
     const loops::Tiling lines{.col_axes = fusion::AxisSet{1} << axis_};
-    return concat(ptr, ", ", loops::position(space, lines, strides, 0, "line_idx", position));
+    return concat(ptr, ", ", loops::position(sizes_, space, lines, {ptr, strides}, "line_idx", position));
   }
 
-  std::string read(const ir::Value& value, const std::string& position) const {
+  std::string read(const ir::Value& value, const std::string& position) {
     if (value.is_constant()) return literal(value.constant.converted_to(value.type));
     if (value.storage == ir::Storage::HOST) return concat("widen(", name(value), ')');
     return concat("load(", address(name(value), value.dims, value.strides, position), ')');
   }
 
-  void write_body(Source& source) const {
-    const int64_t size = y_.dims[axis_];
+  void write_body(Source& source) {
+    const std::string size = sizes_.integer("line_size", y_.dims[axis_]);
+    const std::string line_count = sizes_.integer("line_count", line_count_);
+    const std::string owner_count = sizes_.integer("owner_count", owner_count_);
+    const std::string update_count = sizes_.integer("update_count", input("UPDATES").dims[axis_]);
     const std::string y = address(name(y_), y_.dims, y_.strides, "position");
     const std::string target = has_sums_ ? address("sum_ptr", y_.dims, row_major_strides(y_.dims), "position") : y;
     const std::string each_owned =
-        concat("for (long long position = owner_idx; position < ", size, "; position += ", owner_count_, ") ");
+        concat("for (long long position = owner_idx; position < ", size, "; position += ", owner_count, ") ");
     std::string update = read(input("UPDATES"), "update_idx");
     if (is_adding_) update = concat("load(", target, ") + round_to<", type_name(node_.compute_type), ">(", update, ')');
 
     const bool is_line_contiguous = y_.strides[axis_] == 1;
     source.line("const long long thread_idx = blockIdx.x * ", kScatterThreadCount, "LL + threadIdx.x;");
-    source.line("if (thread_idx >= ", line_count_ * owner_count_, ") return;");
+    source.line("if (thread_idx >= ", sizes_.integer("thread_count", line_count_ * owner_count_), ") return;");
     source.line("const long long line_idx = thread_idx ",
-                is_line_contiguous ? concat("/ ", owner_count_) : concat("% ", line_count_), ';');
+                is_line_contiguous ? concat("/ ", owner_count) : concat("% ", line_count), ';');
     source.line("const long long owner_idx = thread_idx ",
-                is_line_contiguous ? concat("% ", owner_count_) : concat("/ ", line_count_), ';');
+                is_line_contiguous ? concat("% ", owner_count) : concat("/ ", line_count), ';');
     source.line("wait_for_prior_grid();");
     source.line(each_owned, "store(", target, ", ", read(input("X"), "position"), ");");
-    source.open("for (long long update_idx = 0; update_idx < ", input("UPDATES").dims[axis_], "; ++update_idx)");
+    source.open("for (long long update_idx = 0; update_idx < ", update_count, "; ++update_idx)");
     source.line("long long position = round_to<long long>(", read(input("INDEX"), "update_idx"), ");");
     source.line("if (position < 0) position += ", size, ';');
-    source.line("if (position < 0 || position >= ", size, " || position % ", owner_count_, " != owner_idx) continue;");
+    source.line("if (position < 0 || position >= ", size, " || position % ", owner_count, " != owner_idx) continue;");
     source.line("store(", target, ", ", update, ");");
     source.close();
     if (has_sums_) source.line(each_owned, "store(", y, ", load(", target, "));");
   }
 
+  Sizes sizes_;
   const ir::Graph& piece_;
   const ir::Node& node_;
   const ir::Value& y_;
@@ -116,13 +124,12 @@ class Scatter {
 bool is_scatter(const ir::Graph& piece) { return piece.nodes.size() == 1 && piece.nodes[0].is(ops::kScatter); }
 
 std::vector<plan::Offer> propose_scatter(const ir::Graph& piece, const plan::Target& target) {
-  const double time =
-      plan::estimate(piece, target.device, {.memory = 0.5}) + Scatter(piece, target.device).thread_time();
+  const double time = plan::estimate(piece, target.device, {.memory = 0.5}) + Scatter(piece, target).thread_time();
   return {{.label = "scatter, each position owned by one thread", .time = time}};
 }
 
 Program generate_scatter(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
-  return Scatter(piece, target.device).program();
+  return Scatter(piece, target).program();
 }
 
 }  // namespace

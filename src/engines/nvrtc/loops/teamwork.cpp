@@ -96,7 +96,10 @@ void Teamwork::copy_rows_in() {
   const int64_t size = tiling_.teams.row_count * tiling_.chunk_count;
   const int64_t total = work_.loop.size(work_.loop.all_axes());
   source_.line("const ", values_.index_type(), " tile_off = row_block_idx * ", size, ';');
-  source_.line("const int tile_size = tile_off <= ", total - size, " ? ", size, " : ", total % size, ';');
+  Sizes& sizes = signature_.sizes();
+  const std::string last_whole_off = sizes.integer("last_whole_tile_off", total - size);
+  source_.line("const int tile_size = tile_off <= ", last_whole_off, " ? ", size, " : ",
+               sizes.integer("last_tile_size", total % size), ';');
   for (const fusion::Opcode opcode : {fusion::Opcode::LOAD, fusion::Opcode::STORE}) {
     for (const int idx : copied(opcode)) {
       const std::string argument = signature_.argument(work_[idx]);
@@ -135,8 +138,9 @@ void Teamwork::inherit(const std::vector<int>& needed, const std::string& row_gu
       source_.line(accumulator_name(reduce), ".restore(", ptr, ");");
     } else {
       partial.push_back(reduce);
-      source_.line("RowTeam::add_partials<", count, ">(", accumulator_name(reduce), ", ", ptr, ", ",
-                   tiling_.row_count(work_.loop), ");");
+      source_.line("RowTeam::add_partials(", accumulator_name(reduce), ", ", ptr, ", ",
+                   signature_.sizes().integer(concat("partial", reduce, "_count"), count), ", ", values_.row_count(),
+                   ");");
     }
   }
   if (!partial.empty()) reduce_in_block(partial);
@@ -148,7 +152,7 @@ void Teamwork::save_rows(const std::vector<int>& reduces, const std::string& row
   source_.open("if (", all_of({row_guard, "RowTeam::member_idx() == 0"}), ')');
   for (const int reduce : reduces) {
     source_.line(accumulator_name(reduce), ".save(", partials_ptr(reduce, pass_.saved), " + split_idx * ",
-                 tiling_.row_count(work_.loop), " + row_idx);");
+                 values_.row_count(), " + row_idx);");
   }
   source_.close();
 }
@@ -187,8 +191,8 @@ void Teamwork::end_block(const Chunks::Layout& layout) {
     chunks.for_each([&] {
       for (const int reduce : column_reductions_) {
         source_.line(accumulator_name(reduce), ".save<", tiling_.chunk_col_size, ">(",
-                     partials_ptr(reduce, pass_.saved), " + row_block_idx * ", tiling_.col_count(work_.loop),
-                     " + col_idx, ", chunks.counter().value(), " * ", tiling_.chunk_col_size, ");");
+                     partials_ptr(reduce, pass_.saved), " + row_block_idx * ", values_.col_count(), " + col_idx, ",
+                     chunks.counter().value(), " * ", tiling_.chunk_col_size, ");");
       }
     });
     source_.close();

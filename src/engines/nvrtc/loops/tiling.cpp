@@ -23,7 +23,7 @@ plan::Knobs Tiling::to_knobs() const {
 }
 
 Tiling Tiling::from_knobs(const plan::Knobs& knobs) {
-  decline_unless(knobs.size() == Tiling().to_knobs().size(), "the knobs ", knobs, " are not those of a loop");
+  decline_unless(knobs.size() >= Tiling().to_knobs().size(), "the knobs ", knobs, " are not those of a loop");
   auto next = knobs.begin();
   return {.col_axes = static_cast<fusion::AxisSet>(*next++),
           .chunk_row_size = *next++,

@@ -1,10 +1,10 @@
 #include "engines/nvrtc/loops/values.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "engines/nvrtc/emitter.h"
-#include "engines/nvrtc/loops/access.h"
 
 namespace opgraph::nvrtc::loops {
 namespace {
@@ -21,6 +21,14 @@ bool has_small_indices(const fusion::Loop& loop) {
                return access.strides.empty() ||
                       std::abs(access.offset) + extent(loop.extents, access.strides) < INT32_MAX;
              });
+}
+
+/// Whether a constant operand may have come from a shape, as the divisor of a mean or the bound of an index does.
+bool may_follow_shape(const Instruction& user, const Instruction& constant) {
+  using enum PointwiseMode;
+  constexpr std::array kModes = {ADD, SUB, MUL, DIV, MIN, MAX, CMP_EQ, CMP_NEQ, CMP_LT, CMP_LE, CMP_GT, CMP_GE};
+  const double value = constant.constant.as_double();
+  return std::ranges::count(kModes, user.pointwise) > 0 && value != 0 && value != 1;
 }
 
 }  // namespace
@@ -57,6 +65,7 @@ void Signature::write_kernel(Source& source, Entry& entry, const std::string& bo
     declarations.push_back(concat(parameter.first, ' ', name));
     entry.parameters.push_back(parameter.second);
   }
+  sizes_.declare_parameter(declarations);
   source.open_kernel(entry.name, bounds, declarations);
   source.insert(body);
   source.close();
@@ -76,37 +85,47 @@ std::string Values::name(int idx, const Place& place) {
   return concat(value_name(idx), '[', place.r.value(), ']');
 }
 
+Placing Values::placing(int idx) const { return {value_name(idx), work_[idx].strides, work_[idx].offset}; }
+
 /// Of a flattened column, only the digits that can differ from those of an earlier one are worked out again.
-std::string Values::position_at(const Dims& strides, int64_t offset, const Place& place) const {
+std::string Values::position_at(const Placing& placing, const Place& place) const {
+  Sizes& sizes = signature_.sizes();
   const auto at = [&](const std::string& col) {
-    return position(work_.loop, tiling_, strides, offset, place.r.from(place.row), col);
+    return position(sizes, work_.loop, tiling_, placing, place.r.from(place.row), col);
   };
-  const std::vector<Digit> along = digits(work_.loop, tiling_.col_axes, strides);
+  const std::vector<Digit> along = digits(work_.loop, tiling_.col_axes, placing.strides);
   if (along.size() <= 1 || may_carry(along, tiling_, tiling_.chunk_col_size)) return at(place.c.from("col_idx"));
 
   const Digit& slowest = along.back();
   std::string first = at("col_idx");
-  if (tiling_.teams.member_count() * tiling_.chunk_col_size % slowest.divisor == 0) {
+  if (!sizes.are_arguments() && tiling_.teams.member_count() * tiling_.chunk_col_size % slowest.divisor == 0) {
     first = at("first_col_idx");
     if (slowest.stride != 0) first += concat(" + (col_idx - first_col_idx) / ", slowest.divisor, " * ", slowest.stride);
   }
-  return along[0].stride == 0 ? first : place.c.from(first, along[0].stride);
+  if (along[0].stride == 0 || place.c.count == 1) return first;
+  return place.c.from(first) + (along[0].stride == 1 ? "" : " * " + stride_text(sizes, placing, along[0]));
+}
+
+std::string Values::operand_text(const Instruction& user, int idx, const Place& place) {
+  const Instruction& operand = work_[idx];
+  if (!work_.is(idx, CONSTANT) || !may_follow_shape(user, operand)) return name(idx, place);
+  return signature_.sizes().scalar(value_name(idx), operand.constant.converted_to(operand.type));
 }
 
 std::string Values::expression(int idx, const Place& place) {
   const Instruction& instruction = work_[idx];
   if (work_.is(idx, LOAD)) return masked(idx, place, concat("load(", address(idx, place), ')'), "0");
-  if (work_.is(idx, INDEX)) return position_at(instruction.strides, instruction.offset, place);
+  if (work_.is(idx, INDEX)) return position_at(placing(idx), place);
   if (work_.is(idx, HOST_SCALAR)) return concat("widen(", signature_.argument(instruction), ')');
   std::vector<std::string> operands;
   operands.reserve(instruction.operands.size());
-  for (const int operand : instruction.operands) operands.push_back(name(operand, place));
+  for (const int operand : instruction.operands) operands.push_back(operand_text(instruction, operand, place));
   return pure_expression(instruction, operands);
 }
 
 std::string Values::address(int idx, const Place& place) {
   const Instruction& access = work_[idx];
-  std::string off = position_at(access.strides, access.offset, place);
+  std::string off = position_at(placing(idx), place);
   if (work_.is(idx, LOAD) && !access.operands.empty()) {
     const std::string shift = name(access.operands[0], place);
     if (shift != "0") off += " + " + shift;
@@ -124,7 +143,7 @@ std::string Values::store(int idx, const Place& place) {
   const fusion::AxisSet lacking = ~work_[idx].axes & ~(is_swept(idx) ? 0 : tiling_.col_axes);
   Dims weights(work_.loop.extents.size());
   for (size_t axis = 0; axis < weights.size(); ++axis) weights[axis] = fusion::has_axis(lacking, axis) ? 1 : 0;
-  const std::string distance = position_at(weights, 0, place);
+  const std::string distance = position_at({"distance", weights}, place);
   return concat(distance == "0" ? "" : concat("if (", distance, " == 0) "), "store(", address(idx, place), ", ",
                 name(work_[idx].operands[0], place), ");");
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engines/nvrtc/loops/access.h"
 #include "engines/nvrtc/loops/reductions.h"
 #include "engines/nvrtc/loops/tiling.h"
 #include "engines/nvrtc/program.h"
@@ -52,6 +53,9 @@ struct Place {
 /// A kernel's parameters, gathered as its body is written.
 class Signature {
  public:
+  explicit Signature(Sizes& sizes) : sizes_(sizes) {}
+
+  Sizes& sizes() const { return sizes_; }
   /// The name of the parameter that a LOAD, HOST_SCALAR or STORE reaches.
   std::string argument(const fusion::Instruction& access);
   std::string scratch(const std::string& type, const std::string& name, int64_t byte_offset);
@@ -60,6 +64,7 @@ class Signature {
   void write_kernel(Source& source, Entry& entry, const std::string& bounds, const Source& body) const;
 
  private:
+  Sizes& sizes_;
   std::map<std::string, std::pair<std::string, Parameter>> parameters_;  ///< by name, with their types
 };
 
@@ -71,6 +76,11 @@ class Values {
   /// "int" where that holds every index and offset.
   const std::string& index_type() const { return index_type_; }
   Counter rows() const { return {"r", tiling_.chunk_row_size}; }
+  /// Expressions for the loop's number of rows and of columns.
+  std::string row_count() const { return size_text(signature_.sizes(), work_.loop, tiling_.row_axes(work_.loop)); }
+  std::string col_count() const { return size_text(signature_.sizes(), work_.loop, tiling_.col_axes); }
+  /// Of a LOAD, INDEX or STORE.
+  Placing placing(int idx) const;
 
   std::string name(int idx, const Place& place);
   /// The value of an instruction that is neither a REDUCE nor a STORE.
@@ -88,7 +98,8 @@ class Values {
   void define_result(int idx, const std::string& value);
 
  private:
-  std::string position_at(const Dims& strides, int64_t offset, const Place& place) const;
+  std::string position_at(const Placing& placing, const Place& place) const;
+  std::string operand_text(const fusion::Instruction& user, int idx, const Place& place);
   void assign(const std::vector<int>& chosen, const std::vector<std::string>& expressions);
 
   const Work& work_;

@@ -18,17 +18,20 @@ constexpr int64_t kCachePerPrefetch = 10;
 
 class PassWriter {
  public:
-  PassWriter(const Work& work, const Pass& pass, const Device& device)
-      : work_(work),
+  PassWriter(const Work& work, const Pass& pass, std::string name, Sizes& sizes, const Device& device)
+      : name_(std::move(name)),
+        sizes_(sizes),
+        work_(work),
         loop_(work.loop),
         pass_(pass),
         tiling_(pass.tiling),
         prefetching_block_count_(device.cache_byte_size / kCachePerPrefetch /
                                  std::max<int64_t>(loaded_byte_size(loop_, tiling_), 1)),
+        signature_(sizes),
         values_(work, tiling_, body_, signature_),
         teamwork_(work, pass, values_, body_, signature_) {}
 
-  Entry write(Source& source, std::string name) {
+  Entry write(Source& source) {
     Source kernel = write_indices();
     teamwork_.begin_block();
     teamwork_.copy_rows_in();
@@ -42,7 +45,7 @@ class PassWriter {
     kernel.line("wait_for_prior_grid();");
     kernel.insert(body_);
 
-    Entry entry{.name = std::move(name),
+    Entry entry{.name = name_,
                 .grid = {tiling_.block_count(), 1, 1},
                 .block = {tiling_.teams.thread_count(), 1, 1},
                 .cluster = {tiling_.is_cluster ? tiling_.split_count : 1, 1, 1},
@@ -56,25 +59,33 @@ class PassWriter {
 
  private:
   bool loops_over_rows() const { return tiling_.row_block_count < tiling_.row_tile_count(loop_); }
-  bool has_spare_rows() const { return tiling_.row_count(loop_) % tiling_.tile_row_size() != 0; }
+  bool has_spare_rows() const {
+    if (sizes_.are_arguments()) return tiling_.teams.row_count > 1;
+    return tiling_.row_count(loop_) % tiling_.tile_row_size() != 0;
+  }
   bool holds_rows() const { return tiling_.step_count(loop_) == 1; }
   std::string row_guard() const { return has_spare_rows() ? "has_row" : ""; }
   std::string index(std::string_view name) const { return concat("const ", values_.index_type(), ' ', name, " = "); }
+  /// For the numbers that are this pass's own.
+  std::string integer(std::string_view role, int64_t value) const {
+    return sizes_.integer(concat(name_, '_', role), value);
+  }
 
   Source write_indices() const {
     Source source;
-    const int64_t split_count = tiling_.split_count;
     source.line("using RowTeam = ", team_type(tiling_.teams), ';');
     const bool is_reversed = pass_.is_reversed && holds_rows();
-    source.line(index("block_idx"), is_reversed ? concat(tiling_.block_count() - 1, " - ") : "", "blockIdx.x;");
+    source.line(index("block_idx"), is_reversed ? integer("last_block_idx", tiling_.block_count() - 1) + " - " : "",
+                "blockIdx.x;");
     // Blocks that run together should cover memory without gaps.
     const fusion::AxisSet row_axes = tiling_.row_axes(loop_);
     const fusion::AxisSet slowest_col_axis = tiling_.col_axes & -tiling_.col_axes;
     const bool are_rows_faster = !tiling_.is_cluster && row_axes > slowest_col_axis && tiling_.teams.outer_count > 1;
-    source.line(index("row_block_idx"), "block_idx ",
-                are_rows_faster ? concat("% ", tiling_.row_block_count) : concat("/ ", split_count), ';');
-    source.line(index("split_idx"), "block_idx ",
-                are_rows_faster ? concat("/ ", tiling_.row_block_count) : concat("% ", split_count), ';');
+    const int64_t faster_count = are_rows_faster ? tiling_.row_block_count : tiling_.split_count;
+    const std::string divisor =
+        tiling_.is_cluster ? concat(faster_count) : sizes_.divisor(name_ + "_block_divisor", faster_count);
+    source.line(index("row_block_idx"), "block_idx ", are_rows_faster ? "% " : "/ ", divisor, ';');
+    source.line(index("split_idx"), "block_idx ", are_rows_faster ? "/ " : "% ", divisor, ';');
     if (pass_.sweeps.empty()) return source;
     source.line(index("first_col_idx"), first_col("RowTeam::member_idx()"), ';');
     return source;
@@ -94,21 +105,21 @@ class PassWriter {
     if (pass_.sweeps.empty() || !pass_.inherited.empty() || tiling_.has_edges()) return;
     Chunks(work_, values_, source, chunk_layout("first_col_idx", ""))
         .prefetch(dependencies(loop_, pass_.sweeps.front()), first_row("row_block_idx"),
-                  concat("blockIdx.x < ", prefetching_block_count_));
+                  "blockIdx.x < " + integer("prefetching_count", prefetching_block_count_));
   }
 
   /// Teams past the last row stay for the barriers. They read that row's values, and write nothing.
   void open_rows() {
-    const int64_t row_count = tiling_.row_count(loop_);
     if (loops_over_rows()) {
-      body_.open("for (", values_.index_type(), " tile_idx = row_block_idx; tile_idx < ", tiling_.row_tile_count(loop_),
-                 "; tile_idx += ", tiling_.row_block_count, ')');
+      const std::string tile_count = integer("tile_count", tiling_.row_tile_count(loop_));
+      body_.open("for (", values_.index_type(), " tile_idx = row_block_idx; tile_idx < ", tile_count,
+                 "; tile_idx += ", integer("row_block_count", tiling_.row_block_count), ')');
     }
     std::string row = first_row(loops_over_rows() ? "tile_idx" : "row_block_idx");
     if (has_spare_rows()) {
       body_.line(index("team_row_idx"), row, ';');
-      body_.line("const bool has_row = team_row_idx < ", row_count, ';');
-      row = concat("has_row ? team_row_idx : ", row_count - tiling_.chunk_row_size);
+      body_.line("const bool has_row = team_row_idx < ", values_.row_count(), ';');
+      row = concat("has_row ? team_row_idx : ", values_.row_count(), " - ", tiling_.chunk_row_size);
     }
     body_.line(index("row_idx"), row, ';');
   }
@@ -142,7 +153,8 @@ class PassWriter {
     chunks_->load(needed);
     if (edges_) edges_->load(needed);
     if (loops_over_rows())
-      chunks_->prefetch(needed, concat("row_idx + ", tiling_.row_block_count * tiling_.tile_row_size()), "");
+      chunks_->prefetch(
+          needed, "row_idx + " + integer("round_row_size", tiling_.row_block_count * tiling_.tile_row_size()), "");
   }
 
   void load_transposed(std::vector<int> loads) {
@@ -151,21 +163,20 @@ class PassWriter {
     Source place;
     place.line(index("row_idx"), "row_block_idx * ", size, " + threadIdx.x % ", size, ';');
     place.line(index("first_col_idx"), first_col(concat("threadIdx.x / ", size)), ';');
-    place.line("const bool has_row = row_idx < ", tiling_.row_count(loop_), ';');
+    place.line("const bool has_row = row_idx < ", values_.row_count(), ';');
     chunks_->load(loads, place);
     for (const int load : loads) teamwork_.transpose(load, chunks_->array_name(load));
   }
 
   void begin_edges() {
-    const fusion::Instruction& followed = work_[tiling_.aligned_access];
-    Dims row_strides = followed.strides;
-    for (size_t axis = 0; axis < row_strides.size(); ++axis) {
-      if (fusion::has_axis(tiling_.col_axes, axis)) row_strides[axis] = 0;
+    Placing row_start = values_.placing(tiling_.aligned_access);
+    for (size_t axis = 0; axis < row_start.strides.size(); ++axis) {
+      if (fusion::has_axis(tiling_.col_axes, axis)) row_start.strides[axis] = 0;
     }
     const int64_t size = tiling_.chunk_col_size;
-    const int64_t col_count = tiling_.col_count(loop_);
-    body_.line("const int head_size = -(", position(loop_, tiling_, row_strides, followed.offset, "row_idx", ""),
-               ") & ", size - 1, ';');
+    const std::string col_count = values_.col_count();
+    body_.line("const int head_size = -(", position(sizes_, loop_, tiling_, row_start, "row_idx", ""), ") & ", size - 1,
+               ';');
     body_.line(index("middle_size"), '(', col_count, " - head_size) & -", size, ';');
 
     Tiling singles = tiling_;
@@ -181,10 +192,10 @@ class PassWriter {
   }
 
   Chunks::Layout chunk_layout(const std::string& first, const std::string& condition) const {
-    const int64_t col_count = tiling_.col_count(loop_);
+    const bool has_spare_cols = sizes_.are_arguments() || tiling_.col_count(loop_) % tiling_.step_col_size() != 0;
     std::string col =
         Counter{"u", tiling_.chunk_count}.from(first, tiling_.teams.member_count() * tiling_.chunk_col_size);
-    std::string col_guard = col_count % tiling_.step_col_size() == 0 ? "" : concat("col_idx < ", col_count);
+    std::string col_guard = has_spare_cols ? "col_idx < " + values_.col_count() : "";
     if (tiling_.has_edges()) {
       col = "head_size + " + col;
       col_guard = "col_idx < head_size + middle_size";
@@ -206,14 +217,15 @@ class PassWriter {
       if (tiling_.stays_packed && &sinks != &pass_.sweeps.front()) chunks_->forget();
       run(*chunks_);
     } else {
-      const int64_t step_count = tiling_.step_count(loop_);
+      const std::string step_count = integer("step_count", tiling_.step_count(loop_));
       values_.define(needed);
       body_.line("#pragma unroll 1");
       body_.open("for (", values_.index_type(), " step_idx = ",
-                 is_reversed ? concat(step_count - 1, "; step_idx >= 0; --step_idx)")
+                 is_reversed ? concat(step_count, " - 1; step_idx >= 0; --step_idx)")
                              : concat("0; step_idx < ", step_count, "; ++step_idx)"));
-      Chunks step(work_, values_, body_,
-                  chunk_layout(concat("first_col_idx + step_idx * ", tiling_.step_col_size()), row_guard()));
+      Chunks step(
+          work_, values_, body_,
+          chunk_layout("first_col_idx + step_idx * " + integer("step_col_size", tiling_.step_col_size()), row_guard()));
       run(step);
       body_.close();
     }
@@ -230,6 +242,8 @@ class PassWriter {
     body_.close();
   }
 
+  std::string name_;
+  Sizes& sizes_;
   const Work& work_;
   const fusion::Loop& loop_;
   const Pass& pass_;
@@ -245,18 +259,20 @@ class PassWriter {
 
 }  // namespace
 
-Program write_program(const fusion::Loop& loop, const Tiling& tiling, const Device& device) {
+Program write_program(const fusion::Loop& loop, const Tiling& tiling, const plan::Target& target) {
   const Work work(loop, prefers_one_pass(loop, tiling));
-  const Passes passes = make_passes(work, tiling);
+  const Passes passes = make_passes(work, tiling, target);
   Program program{.scratch_byte_size = passes.scratch_byte_size};
+  Sizes sizes(target);
   Source source;
   source.line("#include \"one_pass.cuh\"");
   source.line("#include \"team.cuh\"");
   for (const Pass& pass : passes.list) {
     program.entries.push_back(
-        PassWriter(work, pass, device).write(source, concat("loop_pass_", program.entries.size())));
+        PassWriter(work, pass, concat("loop_pass_", program.entries.size()), sizes, target.device).write(source));
   }
   program.source = source.text();
+  sizes.finish(program);
   return program;
 }
 

@@ -6,6 +6,6 @@
 namespace opgraph::nvrtc::loops {
 
 /// The kernels that run a loop with merged axes.
-Program write_program(const fusion::Loop& loop, const Tiling& tiling, const Device& device);
+Program write_program(const fusion::Loop& loop, const Tiling& tiling, const plan::Target& target);
 
 }  // namespace opgraph::nvrtc::loops

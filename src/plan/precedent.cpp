@@ -1,0 +1,89 @@
+#include "plan/precedent.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "core/hash.h"
+#include "ir/outline.h"
+
+namespace opgraph::plan {
+namespace {
+
+/// If what is at hand has become this many times slower, it is worth asking for new code.
+constexpr double kWorstSlowdown = 2.5;
+
+/// Equal for two placed graphs that can be cut alike: their axes of size 1 decide what broadcasts and what is reduced.
+uint64_t structure_of(const ir::Graph& graph) {
+  std::string bytes = ir::outline(graph);
+  for (const ir::Value& value : graph.values) {
+    for (const int64_t size : value.dims) bytes += static_cast<char>('0' + std::min<int64_t>(size, 2));
+    bytes += ' ';
+  }
+  return hash_bytes(bytes);
+}
+
+double cost_of(const Bid& bid) { return bid.offer.time + bid.offer.surcharge; }
+
+template <class Predicate>
+void keep_if_any(std::vector<Bid>& bids, Predicate is_wanted) {
+  if (std::ranges::any_of(bids, is_wanted)) std::erase_if(bids, std::not_fn(is_wanted));
+}
+
+}  // namespace
+
+Precedent::Precedent(const Plan& plan, Planner& planner)
+    : recipe_(plan.recipe),
+      is_deliberate_(!recipe_.policy.known_times.empty() || recipe_.policy.rank > 0 ||
+                     recipe_.policy.should_prefer_own),
+      structure_(structure_of(plan.placement->graph)) {
+  recipe_.policy.known_times.clear();
+  recipe_.policy.rank = 0;
+  for (const Step& step : plan.steps) {
+    Cut& cut = cuts_.emplace_back(Cut{step, {}});
+    cut.step.bid.offer.surcharge = 0;
+    for (const Bid& bid : planner.market().bids(plan.piece(step).graph, plan.target)) {
+      if (std::ranges::count(cut.bidders, bid.engine) == 0) cut.bidders.push_back(bid.engine);
+    }
+  }
+}
+
+std::optional<Bid> Precedent::choose(const Cut& cut, const ir::Graph& piece, const std::string& fingerprint,
+                                     const Plan& plan, Market& market) const {
+  const Bid& before = cut.step.bid;
+  const auto is_forbidden = [&](const Bid& bid) { return !plan.recipe.policy.allows(bid.offer); };
+  if (bid_id(fingerprint, before, plan.target) == before.id && !is_forbidden(before)) return before;
+
+  const auto best_of = [&](std::vector<Bid> bids) -> std::optional<Bid> {
+    std::erase_if(bids, is_forbidden);
+    if (bids.empty()) return std::nullopt;
+    if (is_deliberate_) {
+      keep_if_any(bids, [&](const Bid& bid) { return bid.engine == before.engine; });
+      keep_if_any(bids, [&](const Bid& bid) { return bid.offer.knobs == before.offer.knobs; });
+    }
+    return std::move(*std::ranges::min_element(bids, {}, cost_of));
+  };
+  std::optional<Bid> best = best_of(market.bids_at_hand(cut.bidders, piece, fingerprint, plan.target));
+  const bool will_do = best && cost_of(*best) <= kWorstSlowdown * before.offer.time &&
+                       (!is_deliberate_ || best->engine == before.engine);
+  return will_do ? best : best_of(market.bids(piece, plan.target));
+}
+
+std::optional<Plan> Precedent::follow(Planner& planner, const Policy& policy) const {
+  Recipe recipe = recipe_;
+  recipe.policy.forbidden_notes = policy.forbidden_notes;
+  Plan plan = planner.unpartitioned(recipe);
+  if (plan.placement == nullptr || structure_of(plan.placement->graph) != structure_) return std::nullopt;
+
+  std::unordered_map<std::string, std::optional<Bid>> chosen;  // by fingerprint
+  for (const Cut& cut : cuts_) {
+    const ir::Graph piece = plan.piece(cut.step).graph;
+    const auto [entry, is_new] = chosen.try_emplace(ir::fingerprint(piece));
+    if (is_new) entry->second = choose(cut, piece, entry->first, plan, planner.market());
+    if (!entry->second) return std::nullopt;
+    plan.steps.push_back({cut.step.nodes, *entry->second});
+  }
+  return plan;
+}
+
+}  // namespace opgraph::plan
