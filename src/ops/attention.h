@@ -18,8 +18,9 @@
 // Lq or Lkv is written as zeros (STATS and MAX as minus infinity), unless its tensor is ragged: then it does not exist.
 // What lies past the lengths never affects a result.
 //
-// A ragged tensor X has `is_ragged` set and an input OFFSETS_X, INT32 or INT64 [B + 1, 1, 1, 1], whose entry b replaces
-// b * strides[0]. With PAGE_TABLE_K, INT32 [B, 1, pages, 1], K is [page count, Hk, page size, D]; V likewise.
+// A ragged tensor X has `is_ragged` set and an input OFFSETS_X, INT32 or INT64 [B, 1, 1, 1], whose entry b replaces
+// b * strides[0]. With its length it stays inside X: see ops/ragged.h. With PAGE_TABLE_K, INT32 [B, 1, pages, 1], K is
+// [page count, Hk, page size, D]; V likewise.
 #pragma once
 
 #include <cstdint>

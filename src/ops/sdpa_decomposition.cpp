@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/block_scale.h"
+#include "ops/ragged.h"
 #include "ops/rows.h"
 #include "ops/sdpa.h"
 
@@ -105,12 +106,20 @@ class Anchoring {
 
   void connect_offsets(std::string_view port, ir::ValueId id) {
     if (!value(id).is_ragged) return;
-    const int64_t multiplier = value(id).ragged_offset_multiplier;
-    const Expression given(builder(), value(id).ragged_offset, DataType::INT64);
-    const int64_t count = std::min(volume(given.dims()), score_[0] + 1);
-    Expression offsets = given.reshape({volume(given.dims()), 1, 1, 1}).slice(0, 0, count);
-    offsets = offsets.pad(0, 0, score_[0] + 1 - count);
-    connect(concat("OFFSETS_", port), multiplier == 1 ? offsets : offsets * multiplier);
+    const RaggedBounds bounds = ragged_bounds(builder(), id, score_[0]);
+    connect(concat("OFFSETS_", port), bounds.starts);
+    const bool is_table = port.starts_with("PAGE_TABLE_");
+    const int64_t page_size = is_table ? op_[port.substr(port.size() - 1)].size(2) : 1;
+    const std::string_view lengths = port.ends_with('K') || port.ends_with('V') ? "SEQ_LEN_KV" : "SEQ_LEN_Q";
+    most_lengths_.emplace_back(lengths, is_table ? bounds.row_counts * page_size : bounds.row_counts);
+  }
+
+  /// Cuts short the sequences that would run past the end of a ragged tensor.
+  void bound_lengths() {
+    for (const auto& [port, most] : most_lengths_) {
+      const Expression given(builder(), anchor_.input(port), DataType::INT64);
+      anchor_.set_input(port, minimum(given, most).cast(DataType::INT32).id());
+    }
   }
 
   void connect_page_table(std::string_view port, std::string_view source) {
@@ -289,6 +298,7 @@ class Anchoring {
   }
 
   void finish() {
+    bound_lengths();
     builder().add(std::move(anchor_));
     for (const Pending& output : pending_) {
       const bool is_reduced = output.source.dims() != output.dims;
@@ -302,6 +312,7 @@ class Anchoring {
   Dims score_;
   bool is_block_scaled_;
   std::vector<Pending> pending_;
+  std::vector<std::pair<std::string_view, Expression>> most_lengths_;  ///< with the port of the lengths
 };
 
 }  // namespace
