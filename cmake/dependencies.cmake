@@ -6,7 +6,9 @@ include(${CMAKE_CURRENT_LIST_DIR}/fetch.cmake)
 # What scripts/setup installed.
 list(APPEND CMAKE_PREFIX_PATH $ENV{OPGRAPH_PREFIX} ${PROJECT_SOURCE_DIR}/.deps)
 
-find_package(OpenMP REQUIRED)
+if(OPGRAPH_WITH_OPENMP)
+  find_package(OpenMP REQUIRED)
+endif()
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 QUIET)
 if(NOT nlohmann_json_FOUND)

@@ -30,7 +30,7 @@ Status Buffer::allocate(const Handle& handle, int64_t byte_size) {
     require(byte_size >= 0, ErrorCode::INVALID_VALUE, "a buffer cannot have ", byte_size, " bytes");
     if (byte_size == 0) return;
     const runtime::Queue queue = HandleAccess::queue(handle);
-    state_ = std::make_unique<State>(queue, byte_size, runtime::Allocation(queue, byte_size));
+    state_ = std::make_unique<State>(State{queue, byte_size, runtime::Allocation(queue, byte_size)});
   });
 }
 

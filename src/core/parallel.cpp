@@ -1,10 +1,18 @@
 #include "core/parallel.h"
 
-#include <omp.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
+
+#ifdef _OPENMP
+#include <omp.h>
+#else
+#include <cstdlib>
+#include <thread>
+#include <vector>
+#endif
 
 namespace opgraph {
 namespace {
@@ -12,24 +20,64 @@ namespace {
 std::atomic<bool> was_forked = false;
 [[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { was_forked = true; });
 
+#ifdef _OPENMP
+
+int allowed_thread_count() { return omp_get_max_threads(); }
+
+// The team is never shrunk to the number of tasks: libgomp would end the spare threads and start them again.
+template <class Body>
+void run_team(int team_size, int64_t task_count, const Body& body) {
+#pragma omp parallel for schedule(dynamic) num_threads(team_size)
+  for (int64_t task_idx = 0; task_idx < task_count; ++task_idx) body(task_idx, omp_get_thread_num());
+}
+
+#else  // Plain threads are for ThreadSanitizer, which cannot see how OpenMP's threads wait for each other.
+
+int allowed_thread_count() {
+  const char* wanted = std::getenv("OMP_NUM_THREADS");
+  return static_cast<int>(
+      std::max(1L, wanted ? std::strtol(wanted, nullptr, 10) : std::thread::hardware_concurrency()));
+}
+
+template <class Body>
+void run_team(int team_size, int64_t task_count, const Body& body) {
+  std::atomic<int64_t> next_idx = 0;
+  // Relaxed, so that taking a task orders nothing and hides no race.
+  const auto take = [&] { return next_idx.fetch_add(1, std::memory_order_relaxed); };
+  const auto work = [&](int thread_idx) {
+    for (int64_t task_idx = take(); task_idx < task_count; task_idx = take()) body(task_idx, thread_idx);
+  };
+  std::vector<std::jthread> team;
+  for (int thread_idx = 0; thread_idx < team_size; ++thread_idx) team.emplace_back(work, thread_idx);
+}
+
+#endif
+
 }  // namespace
 
 int thread_count() {
-  static const int count = omp_get_max_threads();
+  static const int count = allowed_thread_count();
   return count;
 }
 
 bool is_forked_child() { return was_forked; }
 
 void parallel_for(int64_t task_count, const std::function<void(int64_t, int)>& body) {
-  // The team is never shrunk to the number of tasks: libgomp would end the spare threads and start them again.
-  const int team_size = task_count <= 1 || is_forked_child() ? 1 : std::min(thread_count(), omp_get_max_threads());
+  const int team_size = task_count <= 1 || is_forked_child() ? 1 : std::min(thread_count(), allowed_thread_count());
   if (team_size == 1) {
     for (int64_t task_idx = 0; task_idx < task_count; ++task_idx) body(task_idx, 0);
     return;
   }
-#pragma omp parallel for schedule(dynamic) num_threads(team_size)
-  for (int64_t task_idx = 0; task_idx < task_count; ++task_idx) body(task_idx, omp_get_thread_num());
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
+  run_team(team_size, task_count, [&](int64_t task_idx, int thread_idx) {
+    try {
+      body(task_idx, thread_idx);
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace opgraph

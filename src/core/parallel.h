@@ -13,7 +13,8 @@ int thread_count();
 /// Whether this process was forked from one that had loaded opgraph. OpenMP's threads do not survive that.
 bool is_forked_child();
 
-/// Calls `body(task_idx, thread_idx)` once for each task, in any order, and waits for all. `body` must not throw.
+/// Calls `body(task_idx, thread_idx)` once for each task, in any order, and waits for all. If any throws, one of
+/// the exceptions reaches the caller.
 /// Tasks are handed out as threads fall idle, so a repeatable result may depend on `task_idx` but not on `thread_idx`.
 void parallel_for(int64_t task_count, const std::function<void(int64_t, int)>& body);
 

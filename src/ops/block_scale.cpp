@@ -20,7 +20,7 @@ void infer_quantize(Inference& in) {
                  "; it needs a float type");
   Dims order = order_like(x);
   if (in.node().get<bool>("transpose")) {
-    std::ranges::rotate(order, std::ranges::find(order, axis));
+    std::rotate(order.begin(), std::ranges::find(order, axis), order.end());
     in.give("Y", x.dims, order);
   }
   in.give_same("Y", x);

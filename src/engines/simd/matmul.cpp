@@ -67,9 +67,8 @@ void add_matmul(Sequence& sequence, const ir::Graph& piece, const ir::Node& node
   // A batch that shares its B is only more rows.
   std::vector<SubAxis> sub_axes;
   for (size_t axis = 0; axis + 2 < dims.size(); ++axis) sub_axes.push_back({axis, dims[axis]});
-  const auto shared =
-      std::ranges::stable_partition(sub_axes, [&](const SubAxis& sub_axis) { return b.strides[sub_axis.axis] != 0; });
-  const size_t batch_rank = sub_axes.size() - shared.size();
+  const auto has_own_b = [&](const SubAxis& sub_axis) { return b.strides[sub_axis.axis] != 0; };
+  const size_t batch_rank = std::stable_partition(sub_axes.begin(), sub_axes.end(), has_own_b) - sub_axes.begin();
   sub_axes.push_back({row_axis, dims[row_axis]});
   sub_axes.push_back({col_axis, dims[col_axis]});
   sequence.add(make_job({.type = anchor.type,
