@@ -31,10 +31,25 @@ inline void check(const Status& status) {
   if (status.is_bad()) raise(status);
 }
 
+/// Lets other threads run Python meanwhile, unless the interpreter is exiting: see gil.cpp.
+class GilRelease {
+ public:
+  GilRelease();
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
+
+  /// Makes the interpreter wait for the calls under way before it exits.
+  static void guard_exit();
+
+ private:
+  PyThreadState* state_ = nullptr;
+};
+
 /// Checks the status of `call`, which runs with the GIL released.
 template <class Call>
 void check_without_gil(const Call& call) {
-  const py::gil_scoped_release released;
+  const GilRelease released;
   check(call());
 }
 

@@ -40,7 +40,8 @@ py::dict cache_counts() {
   using namespace py::literals;
   const CacheInfo info = cache_info();
   return py::dict("memory_hits"_a = info.memory_hits, "disk_hits"_a = info.disk_hits, "misses"_a = info.misses,
-                  "entries"_a = info.entries, "limit"_a = info.limit);
+                  "entries"_a = info.entries, "limit"_a = info.limit, "compilations"_a = info.compilations,
+                  "tuning_hits"_a = info.tuning_hits, "tuning_misses"_a = info.tuning_misses);
 }
 
 void bind_library(py::module_& module) {
@@ -168,6 +169,7 @@ void raise(const Status& status) {
 PYBIND11_MODULE(_compiled_module, module) {
   py::register_local_exception<NotSupported>(module, "cudnnGraphNotSupportedError").doc() =
       "No plan can run the graph under the engines and filters that were chosen, or its JSON cannot be read.";
+  GilRelease::guard_exit();
   bind_enums(module);
   bind_library(module);
   bind_communicator(module);
