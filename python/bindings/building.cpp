@@ -1,4 +1,5 @@
 // Tensors, and a graph's way from its settings to built plans.
+#include <cerrno>
 #include <utility>
 
 #include "bindings.h"
@@ -135,6 +136,30 @@ void deserialize(Graph& graph, const Handle& handle, const std::string& data) {
   check_without_gil([&] { return graph.deserialize(handle, {data.begin(), data.end()}); });
 }
 
+/// Runs `call`, which saves or loads a plan file, and raises OSError if the system refused it.
+template <class Call>
+void check_file(const std::string& path, const Call& call) {
+  Status status;
+  int cause = 0;
+  {
+    const GilRelease released;
+    status = call();
+    cause = errno;
+  }
+  if (cause == 0) return check(status);
+  errno = cause;
+  PyErr_SetFromErrnoWithFilename(PyExc_OSError, path.c_str());
+  throw py::error_already_set();
+}
+
+void save(const Graph& graph, const std::string& path) {
+  check_file(path, [&] { return graph.save(path); });
+}
+
+void load(Graph& graph, const Handle& handle, const std::string& path) {
+  check_file(path, [&] { return graph.load(handle, path); });
+}
+
 }  // namespace
 
 void bind_tensor(py::module_& module) {
@@ -180,6 +205,8 @@ void bind_building(py::module_& module, GraphClass& graph) {
   graph.def("key", &Graph::key)
       .def("print", &Graph::print)
       .def("parse", step(&Graph::parse))
+      .def("save", &save)
+      .def("load", &load)
       .def("serialize", &serialize)
       .def("deserialize", &deserialize);
 }

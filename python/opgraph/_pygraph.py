@@ -11,7 +11,6 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from . import _compiled_module as compiled
@@ -166,9 +165,9 @@ class pygraph(Operations, Inspecting):
         self._handle = handle
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Build the graph if need be, and write a plan file for `opgraph.load`."""
+        """Build the graph if need be, and write a plan file for `opgraph.load`. An old file is replaced atomically."""
         self._build_if_needed()
-        Path(path).write_bytes(self._graph.serialize())
+        self._graph.save(os.fsencode(path))
 
     def _attach(self, graph: Graph, handle: compiled.Handle) -> None:
         self._graph, self._handle = graph, handle
@@ -199,5 +198,5 @@ def load(path: str | os.PathLike[str], handle: int | None = None) -> pygraph:
     Trust a plan file as you would a shared library: it holds native code.
     """
     graph = pygraph(handle=handle)
-    graph.deserialize(Path(path).read_bytes())
+    graph._graph.load(graph._handle, os.fsencode(path))
     return graph

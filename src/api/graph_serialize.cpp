@@ -1,13 +1,14 @@
 // Graph: its description as JSON, and its plan file.
 #include <algorithm>
-#include <fstream>
-#include <sstream>
+#include <cerrno>
 
 #include "api/boundary.h"
 #include "api/graph_state.h"
 #include "api/handle.h"
 #include "api/masks.h"
+#include "core/file.h"
 #include "core/hash.h"
+#include "core/limits.h"
 #include "core/log.h"
 #include "format/description_json.h"
 
@@ -53,6 +54,22 @@ void load_plan(api::GraphState& state, const Handle& handle, std::string_view pl
   state.plans = std::move(plans);
 }
 
+/// Leaves in `errno` why the system refused the file, or 0 if it did not.
+template <class Body>
+Status on_file(ErrorCode otherwise, const std::string& path, const char* action, const Body& body) {
+  int cause = 0;
+  Status status = guarded(otherwise, [&] {
+    try {
+      body();
+    } catch (const std::system_error& error) {
+      cause = error.code().value();
+      fail(INVALID_VALUE, "the plan file ", quote(path), " could not be ", action, ": ", error.code().message());
+    }
+  });
+  errno = cause;
+  return status;
+}
+
 }  // namespace
 
 size_t Graph::key() const {
@@ -83,22 +100,13 @@ Status Graph::deserialize(const Handle& handle, const std::vector<uint8_t>& data
 }
 
 Status Graph::save(const std::string& path) const {
-  return guarded(GRAPH_EXECUTION_FAILED, [&] {
-    const std::string plan_file = state_->plans_or_fail().selected().serialize();
-    std::ofstream file(path, std::ios::binary);
-    file << plan_file << std::flush;
-    require(file.good(), INVALID_VALUE, "the plan could not be written to ", quote(path));
-  });
+  return on_file(GRAPH_EXECUTION_FAILED, path, "written",
+                 [&] { replace_file(path, state_->plans_or_fail().selected().serialize(), FileKind::DOCUMENT); });
 }
 
 Status Graph::load(const Handle& handle, const std::string& path) {
-  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
-    const std::ifstream file(path, std::ios::binary);
-    require(file.good(), INVALID_VALUE, "the plan file ", quote(path), " could not be read");
-    std::ostringstream text;
-    text << file.rdbuf();
-    load_plan(*state_, handle, text.view());
-  });
+  return on_file(UNSUPPORTED_GRAPH_FORMAT, path, "read",
+                 [&] { load_plan(*state_, handle, read_file(path, kMostFileBytes)); });
 }
 
 }  // namespace opgraph

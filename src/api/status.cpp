@@ -1,5 +1,6 @@
 #include "graph/status.h"
 
+#include <new>
 #include <ostream>
 
 #include "api/boundary.h"
@@ -13,8 +14,9 @@ std::ostream& operator<<(std::ostream& stream, const Status& status) {
 }
 
 Status api::status_of(const std::exception& exception, ErrorCode otherwise) {
-  const auto* error = dynamic_cast<const Error*>(&exception);
-  return {error != nullptr ? error->code() : otherwise, exception.what()};
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) return {error->code(), error->what()};
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) return {otherwise, "the host is out of memory"};
+  return {otherwise, exception.what()};
 }
 
 }  // namespace opgraph

@@ -21,19 +21,29 @@ std::vector<std::string> search_path() {
   return folders;
 }
 
+/// Why the loader has just refused a library that is there; empty if it is not.
+std::string loader_obstacle(const std::string& name) {
+  const char* const error = dlerror();
+  const std::string text = error == nullptr ? "" : error;
+  return text.find(name + ": cannot open") == std::string::npos ? text : "";
+}
+
 }  // namespace
 
 SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
+  std::string obstacle;
   const auto open_any = [&](const std::string& folder, int flags) {
     for (const std::string& name : names) {
       if (handle_ != nullptr) return;
       name_ = name;
       handle_ = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+      if (handle_ == nullptr && obstacle.empty()) obstacle = loader_obstacle(name);
     }
   };
   open_any("", RTLD_NOLOAD);
   for (const std::string& folder : search_path()) open_any(folder, 0);
-  decline_unless(handle_ != nullptr, join(names, " or "), " was not found");
+  decline_unless(handle_ != nullptr, join(names, " or "),
+                 obstacle.empty() ? " was not found" : " could not be loaded: " + obstacle);
 }
 
 std::optional<SharedLibrary> SharedLibrary::find_loaded(const std::string& name) {

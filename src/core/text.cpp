@@ -6,6 +6,8 @@
 #include <charconv>
 #include <iterator>
 
+#include "core/hash.h"
+
 namespace opgraph {
 
 std::vector<std::string_view> split_list(std::string_view list) {
@@ -37,7 +39,15 @@ std::string lower_case(std::string_view text) {
   return out;
 }
 
-std::string quote(std::string_view text) { return concat('"', text, '"'); }
+std::string quote(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    // A zero would end a message, and a line end would forge a line of the log.
+    const bool is_control = static_cast<unsigned char>(c) < ' ';
+    out += is_control ? "\\x" + to_hex(c).substr(14) : std::string(1, c);
+  }
+  return out + '"';
+}
 
 std::string join(const std::vector<std::string>& items, std::string_view separator) {
   std::string out;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/error.h"
+#include "core/parallel.h"
 
 namespace opgraph::cuda {
 namespace {
@@ -42,8 +43,10 @@ const Driver& driver() {
 }
 
 void check(CUresult result, const char* action) {
-  if (result != CUDA_SUCCESS)
-    fail(ErrorCode::CUDA_API_FAILED, "CUDA could not ", action, ": ", describe(driver(), result));
+  if (result == CUDA_SUCCESS) return;
+  const bool is_inherited = result == CUDA_ERROR_NOT_INITIALIZED && is_forked_child();
+  fail(ErrorCode::CUDA_API_FAILED, "CUDA could not ", action, ": ", describe(driver(), result),
+       is_inherited ? "; a forked child cannot use CUDA if its parent has: spawn the process, or use the CPU" : "");
 }
 
 }  // namespace opgraph::cuda

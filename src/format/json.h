@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -42,8 +43,10 @@ class Field {
 
   bool flag() const;
   int64_t integer() const;
-  /// A number, or "inf", "-inf" or "nan".
+  /// A number, "inf", "-inf", "nan", or the bits of a DOUBLE.
   double real() const;
+  /// A bit pattern of `type`, if the field is a text that begins with "0x".
+  std::optional<uint64_t> bits(DataType type) const;
   std::string text() const;
   Dims integers() const;
   /// The position of the text among `names`, which are separated by commas.

@@ -1,6 +1,7 @@
 #include "format/plan_file.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "core/hash.h"
 #include "format/json.h"
@@ -47,6 +48,7 @@ StoredKernel read_kernel(const Field& field) {
   kernel.artifact = from_base64(field["artifact"]);
   const std::string id = field["id"].text();
   std::from_chars(id.data(), id.data() + id.size(), kernel.id, 16);
+  if (!(kernel.time >= 0) || std::isinf(kernel.time)) field["time"].refuse("is ", kernel.time, "; it must be a time");
   return kernel;
 }
 
@@ -67,6 +69,14 @@ std::string to_json(const PlanFile& plan) {
                                {"time", kernel.time},
                                {"artifact", to_base64(kernel.artifact)}});
   }
+  json["checksum"] = checksum(json);
+  return dump(json);
+}
+
+std::string resealed(std::string_view text) {
+  Json json = parse(text, "plan file");
+  if (!json.is_object()) return std::string(text);
+  json.erase("checksum");
   json["checksum"] = checksum(json);
   return dump(json);
 }

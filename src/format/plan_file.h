@@ -31,4 +31,7 @@ std::string to_json(const PlanFile& plan);
 /// Fails with UNSUPPORTED_GRAPH_FORMAT, saying which, if the text is truncated, altered or of a newer format.
 PlanFile plan_from_json(std::string_view text);
 
+/// A plan file that has been edited, with the checksum of its new content. It is for tests.
+std::string resealed(std::string_view text);
+
 }  // namespace opgraph::format

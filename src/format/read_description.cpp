@@ -1,7 +1,7 @@
-#include <charconv>
 #include <memory>
 #include <unordered_map>
 
+#include "core/limits.h"
 #include "format/description_json.h"
 #include "format/json.h"
 #include "ops/ops.h"
@@ -18,14 +18,8 @@ Scalar read_scalar(const Field& field, DataType type) {
     if (scalar.as_integer() != field.integer()) field.refuse("is ", field.integer(), ", which ", type, " cannot hold");
     return scalar;
   }
-  if (!field.json().is_string() || !field.text().starts_with("0x")) return Scalar::of(type, field.real());
-  const std::string text = field.text();
-  uint64_t bits = 0;
-  const auto [end, error] = std::from_chars(text.data() + 2, text.data() + text.size(), bits, 16);
-  if (error != std::errc() || end != text.data() + text.size() || (bits >> (bit_size(type) - 1)) > 1) {
-    field.refuse("is ", quote(text), ", which is no bit pattern of ", type);
-  }
-  return {type, bits};
+  const std::optional<uint64_t> bits = field.bits(type);
+  return bits ? Scalar{type, *bits} : Scalar::of(type, field.real());
 }
 
 ir::Value read_tensor(const Field& field) {
@@ -82,12 +76,18 @@ ir::Attribute read_attribute(const Field& field, const ir::AttributeSpec& spec) 
   }
 }
 
+void check_count(const Field& field, int64_t limit) {
+  if (std::ssize(field.json()) > limit) field.refuse("has ", field.json().size(), " entries; the limit is ", limit);
+}
+
 class GraphReader {
  public:
   GraphReader(const Field& root, bool is_subgraph)
       : nodes_(root["nodes"]), tensors_(root["tensors"]), is_subgraph_(is_subgraph) {}
 
   ir::Graph read() && {
+    check_count(nodes_, kMostNodes);
+    check_count(tensors_, kMostTensors);
     for (const Field& field : nodes_.items()) graph_.nodes.push_back(read_node(field));
     for (const std::string& key : tensors_.keys()) tensor(key);
     for (const std::string& key : tensors_.keys()) {

@@ -1,5 +1,7 @@
+#include <bit>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <unordered_set>
 
 #include "core/hash.h"
@@ -13,16 +15,21 @@ namespace {
 using ir::kNone;
 using ir::ValueId;
 
+/// An unusual NaN is written as its bits, so that its sign and payload survive.
 Json write_real(double number) {
-  if (std::isnan(number)) return "nan";
+  const auto bits = std::bit_cast<uint64_t>(number);
+  if (bits == std::bit_cast<uint64_t>(std::numeric_limits<double>::quiet_NaN())) return "nan";
+  if (std::isnan(number)) return "0x" + to_hex(bits);
   if (std::isinf(number)) return number > 0 ? "inf" : "-inf";
   return number;
 }
 
-/// A NaN is written as its bits, so that its sign and payload survive.
+/// What a number would not bring back is written as its bits: a NaN, or an infinity of a type that saturates.
 Json write_scalar(Scalar scalar) {
   if (is_integral(scalar.type)) return scalar.as_integer();
-  return std::isnan(scalar.as_double()) ? Json("0x" + to_hex(scalar.bits)) : write_real(scalar.as_double());
+  const double number = scalar.as_double();
+  const bool is_exact = !std::isnan(number) && Scalar::of(scalar.type, number) == scalar;
+  return is_exact ? write_real(number) : Json("0x" + to_hex(scalar.bits));
 }
 
 Json write_attribute(const ir::AttributeSpec& spec, const ir::Attribute& attribute) {

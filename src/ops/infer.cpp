@@ -3,6 +3,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "core/limits.h"
 #include "ops/complex.h"
 #include "ops/compute_type.h"
 #include "ops/inference.h"
@@ -27,10 +28,10 @@ void check_tensor(const ir::Graph& graph, ir::ValueId id, bool condition, ErrorC
 void check_layout(const ir::Graph& graph, ir::ValueId id) {
   const ir::Value& value = graph[id];
   const auto is_negative = [](int64_t number) { return number < 0; };
+  const size_t rank = std::max(value.rank(), value.strides.size());
+  check_tensor(graph, id, rank <= kMaxRank, INVALID_VALUE, " has rank ", rank, "; the most is ", kMaxRank);
   check_tensor(graph, id, value.dims.empty() || value.strides.empty() || value.rank() == value.strides.size(),
                ATTRIBUTE_NOT_SET, " has dims ", value.dims, " but strides ", value.strides, "; they need one rank");
-  check_tensor(graph, id, value.rank() <= kMaxRank, INVALID_VALUE, " has rank ", value.rank(), "; the most is ",
-               kMaxRank);
   check_tensor(graph, id,
                std::ranges::none_of(value.dims, is_negative) && std::ranges::none_of(value.strides, is_negative),
                INVALID_VALUE, " has dims ", value.dims, " and strides ", value.strides, "; none may be negative");
@@ -182,6 +183,9 @@ void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>&
 
 void infer(ir::Description& description) {
   ir::Graph& graph = description.graph;
+  require(std::ssize(graph.nodes) <= kMostNodes && std::ssize(graph.values) <= kMostTensors, INVALID_VALUE,
+          "the graph has ", graph.nodes.size(), " nodes and ", graph.values.size(), " tensors; the limits are ",
+          kMostNodes, " and ", kMostTensors);
   std::vector<bool> is_produced(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
     for (const ir::ValueId id : ir::connected(node.outputs)) is_produced[id] = true;

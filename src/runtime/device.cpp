@@ -19,7 +19,12 @@ class CpuPlatform final : public Platform {
   void* enter(int /*device_index*/) const override { return nullptr; }
   void leave(void* /*previous*/) const noexcept override {}
 
-  void* allocate(void* /*stream*/, int64_t byte_size) const override { return operator new(byte_size, kAlignment); }
+  void* allocate(void* /*stream*/, int64_t byte_size) const override {
+    void* const data = operator new(byte_size, kAlignment, std::nothrow);
+    if (data == nullptr)
+      fail(ErrorCode::GRAPH_EXECUTION_FAILED, "the host is out of memory: ", byte_size, " bytes were needed");
+    return data;
+  }
   void release(void* /*stream*/, void* data) const noexcept override { operator delete(data, kAlignment); }
 
   void copy(void* /*stream*/, void* to, const void* from, int64_t byte_size) const override {

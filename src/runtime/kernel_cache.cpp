@@ -9,6 +9,7 @@
 #include "runtime/compilation.h"
 #include "runtime/disk_cache.h"
 #include "runtime/lru_cache.h"
+#include "runtime/timing.h"
 
 namespace opgraph::runtime {
 namespace {
@@ -18,6 +19,7 @@ constexpr int64_t kDefaultLimit = 4096;
 std::atomic<int64_t> memory_hits = 0;
 std::atomic<int64_t> disk_hits = 0;
 std::atomic<int64_t> misses = 0;
+std::atomic<int64_t> compilations = 0;
 
 LruCache<plan::Kernel>& kernels() {
   // Never destroyed: at exit the libraries behind the kernels may have shut down already.
@@ -59,14 +61,18 @@ std::shared_ptr<const plan::Kernel> obtain_kernel(const ir::Graph& piece, const 
   const bool was_stored = !stored.empty() && made == stored;
   ++(was_stored ? disk_hits : misses);
   log_line(LogLevel::INFO, was_stored ? "loaded " : "compiled ", bid.engine->name(), ' ', bid.offer.label);
-  if (!was_stored && !made.empty()) write_cached(key, made);
+  if (!was_stored && !made.empty()) {
+    ++compilations;
+    write_cached(key, made);
+  }
   kernels().insert(std::move(memory_key), kernel);
   return kernel;
 }
 
 CacheInfo cache_info() {
-  CacheInfo info{.memory_hits = memory_hits, .disk_hits = disk_hits, .misses = misses};
+  CacheInfo info{.memory_hits = memory_hits, .disk_hits = disk_hits, .misses = misses, .compilations = compilations};
   std::tie(info.entries, info.limit) = kernels().occupancy();
+  std::tie(info.tuning_hits, info.tuning_misses) = tuning_counts();
   return info;
 }
 

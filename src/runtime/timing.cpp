@@ -1,6 +1,7 @@
 #include "runtime/timing.h"
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <unordered_set>
 #include <utility>
@@ -16,6 +17,9 @@ namespace {
 
 /// A normal number of modest size in every float type. Zeros would run faster than real data does.
 constexpr uint8_t kFloatFill = 0x3C;
+
+std::atomic<int64_t> tuning_hits = 0;
+std::atomic<int64_t> tuning_misses = 0;
 
 /// Lengths, offsets and tables decide how much attention does, and made-up ones would say nothing.
 bool depends_on_data(const ir::Graph& piece) {
@@ -50,7 +54,11 @@ double time_of(const ir::Graph& piece, const plan::Bid& bid, const plan::Target&
   const std::string key = concat("time;", target.device.name, ';', persistent_key(piece, bid, target));
   const std::string stored = read_cached(key);
   double time = 0;
-  if (std::from_chars(stored.data(), stored.data() + stored.size(), time).ec == std::errc()) return time;
+  if (std::from_chars(stored.data(), stored.data() + stored.size(), time).ec == std::errc()) {
+    ++tuning_hits;
+    return time;
+  }
+  ++tuning_misses;
   time = measure(piece, bid, target);
   log_line(LogLevel::INFO, "timed ", bid.engine->name(), ' ', bid.offer.label, ": ", fixed(time, 1), " us, estimated ",
            fixed(bid.offer.time, 1));
@@ -81,5 +89,7 @@ plan::KernelTimes time_kernels(const std::vector<plan::Plan>& plans) {
   }
   return times;
 }
+
+std::pair<int64_t, int64_t> tuning_counts() { return {tuning_hits, tuning_misses}; }
 
 }  // namespace opgraph::runtime

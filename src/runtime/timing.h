@@ -11,4 +11,7 @@ namespace opgraph::runtime {
 /// be built.
 plan::KernelTimes time_kernels(const std::vector<plan::Plan>& plans);
 
+/// How many times `time_kernels` has found on disk, and how many it has measured.
+std::pair<int64_t, int64_t> tuning_counts();
+
 }  // namespace opgraph::runtime
