@@ -100,9 +100,28 @@ def test_an_edited_description_reads_the_same(device):
         ('"RELU_FWD"', '"RELU"', r'description.nodes\[2\].mode is "RELU"; it must be one of NOT_SET, ADD, '),
         ('"MATMUL"', '"GEMM"', r'description.nodes\[0\].tag is "GEMM", which names no operation'),
         ('"B": 2', '"B": 9', r'description.nodes\[0\].inputs.B refers to "9", which is not among the tensors'),
+        ('"uid": 2', '"uid": 2, "uid": 7', 'has the key "uid" twice in one object, at line [0-9]+'),
         ('"uid": 2', '"uid": 2.5', "description.tensors.2.uid is 2.5; it must be a 64-bit integer"),
     ],
 )
 def test_a_mistake_in_a_description_is_located(device, old, new, message):
     with pytest.raises(Refused, match=message):
         described(repr(layer(device)).replace(old, new), device)
+
+
+def test_a_path_that_the_system_refuses_raises_its_error(device, handle, tmp_path):
+    with pytest.raises(FileNotFoundError, match="none/plan.json"):
+        layer(device).save(tmp_path / "none" / "plan.json")
+    with pytest.raises(IsADirectoryError):
+        opgraph.load(tmp_path, handle)
+
+
+@pytest.mark.parametrize("name", ['"}, "x": {"', "a\\b\n\t\0", "../%s{}", "名前 🙂", "1"])
+def test_a_name_stays_text(device, handle, tmp_path, name):
+    g = Harness(device, name=name)
+    g.output(g.neg(g.input(X, name), name=name)).set_name(name)
+    g.save(tmp_path / "plan.json")
+    for text in (repr(g), repr(opgraph.load(tmp_path / "plan.json", handle))):
+        description = json.loads(text)
+        named = [description["context"], *description["nodes"], *description["tensors"].values()]
+        assert [each["name"] for each in named] == [name] * 4

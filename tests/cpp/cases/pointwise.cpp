@@ -62,6 +62,13 @@ void add_modes(Cases& cases) {
                 {p.input({size, size}, {.values = first}), p.input({size, 1}, {.values = special}),
                  p.input({1, size}, {.values = {0, NAN, 2}})});
     });
+    if (!group.name.ends_with("gradients")) continue;
+    cases.add("pointwise infinite " + group.name, {FLOAT}, [=](Problem& p) {
+      p.may_be_sparse = true;
+      const TensorPtr gradient = p.input({7, 3}, {.values = {INFINITY, -INFINITY, NAN}});
+      const TensorPtr x = p.input({7, 1}, {.values = {0, 0.5, -0.5, 1.5, -1.5, 2.5, -2.5}});
+      apply_all(p, group, {gradient, x, x});
+    });
   }
 }
 

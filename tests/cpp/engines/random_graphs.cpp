@@ -1,7 +1,10 @@
-// Seeded random graphs. OPGRAPH_TEST_SEED is the first seed, and OPGRAPH_TEST_COUNT says how many there are.
+// Seeded random graphs. OPGRAPH_TEST_SEED is the first seed, OPGRAPH_TEST_COUNT says how many there are, and
+// OPGRAPH_TEST_SECONDS ends the run early.
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <cstdio>
 #include <utility>
 
 #include "catch_shim.h"
@@ -14,13 +17,14 @@ namespace {
 /// Grows a graph whose values stay near 1, so that one tolerance fits every output.
 class RandomGraph {
  public:
-  RandomGraph(Problem& problem, uint64_t seed) : problem_(problem), random_(seed) {}
+  RandomGraph(Problem& problem, uint64_t seed, int64_t largest_volume)
+      : problem_(problem), random_(seed), largest_volume_(largest_volume) {}
 
   void declare() {
     Dims dims(random_.between(1, 4));
     do {
       for (int64_t& size : dims) size = random_size();
-    } while (volume(dims) > kLargestVolume / 2);
+    } while (volume(dims) > largest_volume_ / 2);
     add(problem_.apply(PointwiseMode::IDENTITY, new_input(dims)), dims);
 
     using G = RandomGraph;
@@ -43,7 +47,6 @@ class RandomGraph {
 
  private:
   using enum PointwiseMode;
-  static constexpr int64_t kLargestVolume = 20000;
 
   /// Always FLOAT, until it becomes an output.
   struct Value {
@@ -105,7 +108,7 @@ class RandomGraph {
   void combine(const Value& x) {
     const Value y = random_.pick(values_);
     const std::optional<Dims> dims = broadcast_dims(x.dims, y.dims);
-    if (!dims || volume(*dims) > kLargestVolume) return;
+    if (!dims || volume(*dims) > largest_volume_) return;
     add(problem_.apply(random_.pick<PointwiseMode>({ADD, SUB, MIN}), use(x), use(y)), *dims);
   }
 
@@ -130,7 +133,7 @@ class RandomGraph {
     const size_t rank = x.dims.size();
     Dims dims = x.dims;
     dims.back() = random_size();
-    if (rank < 2 || volume(dims) > kLargestVolume) return;
+    if (rank < 2 || volume(dims) > largest_volume_) return;
     Dims w_dims = random_.chance(0.5) ? dims : with_rank({dims.back()}, rank);
     w_dims[rank - 2] = x.dims.back();
     const TensorPtr a = narrowed(x);
@@ -188,7 +191,7 @@ class RandomGraph {
     Dims dims = x.dims;
     dims[axis] = 0;
     for (const Value& y : {random_.pick(values_), x, random_.pick(values_)}) {
-      if (y.dims != x.dims || volume(dims) > kLargestVolume) continue;
+      if (y.dims != x.dims || volume(dims) > largest_volume_) continue;
       parts.push_back(use(y));
       dims[axis] += y.dims[axis];
     }
@@ -219,6 +222,7 @@ class RandomGraph {
 
   Problem& problem_;
   Random random_;
+  int64_t largest_volume_;
   std::vector<Value> values_;
   std::vector<TensorPtr> used_;
 };
@@ -227,24 +231,52 @@ int64_t setting(const char* name, int64_t otherwise) {
   return environment(name).empty() ? otherwise : std::stoll(std::string(environment(name)));
 }
 
+Case random_case(int64_t seed, int64_t largest_volume) {
+  const std::vector types = {DataType::FLOAT, DataType::HALF, DataType::FLOAT, DataType::BFLOAT16, DataType::FLOAT};
+  return {"", types[seed % types.size()], [=](Problem& p) { RandomGraph(p, seed, largest_volume).declare(); }};
+}
+
+void for_each_seed(int64_t usual_count, const std::function<void(int64_t)>& check) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::seconds(setting("OPGRAPH_TEST_SECONDS", INT32_MAX));
+  const int64_t first_seed = setting("OPGRAPH_TEST_SEED", 0);
+  const int64_t end_seed = first_seed + setting("OPGRAPH_TEST_COUNT", usual_count);
+  int64_t seed = first_seed;
+  for (; seed < end_seed && Clock::now() < deadline; ++seed) {
+    INFO("OPGRAPH_TEST_SEED=" << seed << " OPGRAPH_TEST_COUNT=1");
+    if (is_in_shard(seed)) check(seed);
+  }
+  std::puts(concat("seeds ", first_seed, " to ", seed - 1).c_str());
+  print_tally();
+}
+
+void show(const Case& failed) {
+  Problem problem(failed.type);
+  failed.declare(problem);
+  WARN("the graph:\n" << problem.print());
+}
+
+constexpr int64_t kLargestVolume = 20000;
+
 }  // namespace
 
 TEST_CASE("Every plan of a random graph matches the reference", "[sharded][random]") {
-  const int64_t first_seed = setting("OPGRAPH_TEST_SEED", 0);
-  const int64_t end_seed = first_seed + setting("OPGRAPH_TEST_COUNT", 300);
-  for (int64_t seed = first_seed; seed < end_seed; ++seed) {
-    if (!is_in_shard(seed)) continue;
-    const std::vector types = {DataType::FLOAT, DataType::HALF, DataType::FLOAT, DataType::BFLOAT16, DataType::FLOAT};
-    const Case random_case = {"", types[seed % types.size()], [=](Problem& p) { RandomGraph(p, seed).declare(); }};
+  for_each_seed(300, [](int64_t seed) {
+    const Case test_case = random_case(seed, kLargestVolume);
     bool has_passed = false;
-    INFO("OPGRAPH_TEST_SEED=" << seed << " OPGRAPH_TEST_COUNT=1");
-    CHECK_NOTHROW(has_passed = check_on_every_engine(random_case, Plans::ALL));
-    if (has_passed) continue;
-    Problem problem(random_case.type);
-    random_case.declare(problem);
-    WARN("the graph of seed " << seed << ":\n" << problem.print());
-  }
-  print_tally();
+    CHECK_NOTHROW(has_passed = check_on_every_engine(test_case, Plans::ALL));
+    if (!has_passed) show(test_case);
+  });
+}
+
+// The reference's time goes with the volume, so most of these are small.
+TEST_CASE("One plan of each of very many random graphs matches the reference", "[.many]") {
+  for_each_seed(100000, [](int64_t seed) {
+    const Case test_case = random_case(seed, seed % 8 == 0 ? kLargestVolume : kLargestVolume / 8);
+    bool has_passed = false;
+    CHECK_NOTHROW(has_passed = check_one_plan(test_case, seed));
+    if (!has_passed) show(test_case);
+  });
 }
 
 }  // namespace opgraph::testing

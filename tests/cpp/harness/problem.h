@@ -73,6 +73,7 @@ class Problem : public Graph {
   /// Infers the dims of the outputs, and lays them out.
   void finish();
   const Spec& spec(const TensorPtr& argument) const { return specs_.at(argument); }
+  std::map<TensorPtr, Spec>& specs() { return specs_; }
 
   /// The coarsest type to which an engine may round on the way to an output.
   DataType precision;

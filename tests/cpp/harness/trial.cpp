@@ -118,7 +118,12 @@ Trial::Trial(const Case& test_case) : problem_(test_case.type) {
   problem_.finish();
   if (plan(Handle::cpu(), "reference", Plans::BEST) == 0) throw std::runtime_error("the reference engine declined");
   select(0);
-  for (const Argument& argument : problem_.arguments()) {
+  for (Argument argument : problem_.arguments()) {
+    // A ragged tensor's buffer ends at its last offset.
+    if (const TensorPtr offsets = argument.tensor->get_ragged_offset()) {
+      const auto last = static_cast<int64_t>(problem_.spec(offsets).values.back());
+      argument.byte_size = byte_size(argument.storage_type, last * argument.tensor->get_ragged_offset_multiplier());
+    }
     images_.emplace_back(argument, problem_.spec(argument.tensor), argument.uid);
   }
 
@@ -143,7 +148,8 @@ int64_t Trial::plan(const Handle& handle, const std::string& engines, Plans plan
   std::vector<HeurMode> modes = {HeurMode::A};
   if (plans == Plans::ALL) modes.insert(modes.end(), {HeurMode::OPENSOURCE, HeurMode::FALLBACK});
   Status status = problem_.create_execution_plans(modes);
-  if (status.is_good()) status = problem_.check_support();
+  // All engines together must take any case, so nothing need be compiled to find out.
+  if (status.is_good() && !engines.empty()) status = problem_.check_support();
   if (status.is_bad() && !engines.empty() && engines != "reference") return 0;
   require_good(status);
   return plans == Plans::ALL ? problem_.get_execution_plan_count() : 1;
@@ -191,6 +197,12 @@ std::string Trial::faults(const Snapshot& snapshot) const {
     if (!text.empty()) lines.push_back(concat(label(argument), ": ", text));
   }
   return join(lines, "\n");
+}
+
+std::string Trial::stray_writes(const Snapshot& snapshot) const {
+  std::string text;
+  for (size_t idx = 0; idx < images_.size(); ++idx) text += images_[idx].stray_write(snapshot[idx]);
+  return text;
 }
 
 std::string Trial::wrong_values(size_t argument_idx, const std::vector<uint8_t>& bytes) const {
@@ -262,6 +274,19 @@ bool check_on_every_engine(const Case& test_case, Plans plans) {
       ++tallies[title][outcome];
       have_all_passed &= outcome != Outcome::FAILED;
     }
+  }
+  return have_all_passed;
+}
+
+bool check_one_plan(const Case& test_case, uint64_t seed) {
+  Trial trial(test_case);
+  Random random(~seed);
+  bool have_all_passed = true;
+  for (const Handle& handle : test_devices()) {
+    const int64_t plan_count = trial.plan(handle, "", random.chance(0.5) ? Plans::BEST : Plans::ALL);
+    const bool has_passed = passes(trial, handle, random.between(0, plan_count - 1));
+    ++tallies[handle.is_cuda() ? "cuda" : "cpu"][has_passed ? Outcome::PASSED : Outcome::FAILED];
+    have_all_passed &= has_passed;
   }
   return have_all_passed;
 }

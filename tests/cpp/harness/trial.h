@@ -42,6 +42,8 @@ class Trial {
   Snapshot run_in_place(const Handle& handle, size_t input_idx, size_t output_idx) const;
   /// What is wrong with the memory after a run; empty if nothing is.
   std::string faults(const Snapshot& snapshot) const;
+  /// The same for a run that has no one right result: what was written outside the outputs.
+  std::string stray_writes(const Snapshot& snapshot) const;
 
  private:
   std::string wrong_values(size_t argument_idx, const std::vector<uint8_t>& bytes) const;
@@ -62,6 +64,9 @@ bool is_in_shard(int64_t idx);
 
 /// Checks plans on each device: with all engines, which must take the case, and then with each alone, which may not.
 bool check_on_every_engine(const Case& test_case, Plans plans);
+
+/// Checks one plan on each device, with all engines: for half of the seeds the best, and for the others any.
+bool check_one_plan(const Case& test_case, uint64_t seed);
 
 /// Prints how many cases each engine has passed and declined since the last call.
 void print_tally();
