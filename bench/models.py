@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import fnmatch
+import itertools
 import json
 import math
 import multiprocessing
@@ -19,23 +20,33 @@ import torch
 import torch._dynamo
 
 import opgraph.torch
+from inductor import allow_vector_code
 from networks import NETWORKS, Job
 
 Row = dict[str, dict[str, Any]]
 
-PEERS = ("eager", "compile")
+PEERS = ("eager", "compile", "onnxruntime")
 ROUND_COUNT, ROUND_SECONDS, WARM_UP_RUNS = 5, 0.04, 6
+OPENMP_SPIN_SECONDS = 0.25  # for which its idle threads would take cores from another pool
 
 
 def compiled(system: str, job: Job, report: opgraph.torch.Report) -> Callable[..., Any]:
     """The model as a system runs it."""
     if system == "eager":
         return job.model
+    if system == "compile" and job.model.device.type == "cpu":
+        allow_vector_code()
+        # Dynamo reads the setting too, so it cannot be an option, and it must not reach the other systems.
+        return torch._inductor.config.patch(freezing=True)(torch.compile(job.model, dynamic=False).__call__)
     if system == "compile":
         return torch.compile(job.model, mode="reduce-overhead", dynamic=False)
     if system in ("opgraph", "opgraph-frozen"):
         options = {"freeze": system.endswith("frozen"), "report": report}
         return torch.compile(job.model, backend="opgraph", options=options, dynamic=False)
+    if system == "onnxruntime":
+        import exported
+
+        return exported.with_onnxruntime(exported.export(job))
     raise ValueError(f"there is no system {system!r}")
 
 
@@ -83,6 +94,8 @@ class Trial:
         self.reports = {system: opgraph.torch.Report() for system in self.row}
         self.for_each_system(self.call_first)
         self.for_each_system(self.warm_up)
+        if not self.is_cuda:
+            self.for_each_system(self.weigh)
         return self.row
 
     def call_first(self, system: str) -> None:
@@ -93,6 +106,14 @@ class Trial:
 
     def warm_up(self, system: str) -> None:
         self.seconds(system, 1 if system == "eager" or not self.is_cuda else WARM_UP_RUNS)
+
+    def weigh(self, system: str) -> None:
+        """The most that a call holds of PyTorch's memory, which is where opgraph's workspace comes from too."""
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            self.job.run(self.calls[system])
+        changes = sorted((x.start_ns(), x.nbytes()) for x in profile.kineto_results.events() if x.name() == "[memory]")
+        if changes:
+            self.row[system]["peak_mb"] = round(max(itertools.accumulate(size for _, size in changes)) / 1e6, 1)
 
     def seconds(self, system: str, run_count: int) -> float:
         """The wall time of one run, among several in a row."""
@@ -113,8 +134,16 @@ class Trial:
             samples[system].append(self.seconds(system, math.ceil(ROUND_SECONDS / last)))
             self.row[system]["us"] = round(statistics.median(samples[system]) * 1e6 / self.job.call_count, 1)
 
+        def sample_on_cpu(system: str) -> None:
+            """Other users of a machine only ever add time, so the least is taken."""
+            time.sleep(OPENMP_SPIN_SECONDS if system == "onnxruntime" else 0)
+            end = time.perf_counter() + 3 * ROUND_SECONDS
+            while time.perf_counter() < end:
+                samples[system].append(self.seconds(system, 1))
+            self.row[system]["us"] = round(min(samples[system]) * 1e6, 1)
+
         for _ in range(ROUND_COUNT):
-            self.for_each_system(sample)
+            self.for_each_system(sample if self.is_cuda else sample_on_cpu)
         self.for_each_system(self.check)
         if self.args.explain:
             self.explain(self.args.explain)

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <optional>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
 #else
 #include <cstdlib>
 #include <thread>
-#include <vector>
 #endif
 
 namespace opgraph {
@@ -25,10 +26,10 @@ std::atomic<bool> was_forked = false;
 int allowed_thread_count() { return omp_get_max_threads(); }
 
 // The team is never shrunk to the number of tasks: libgomp would end the spare threads and start them again.
-template <class Body>
-void run_team(int team_size, int64_t task_count, const Body& body) {
-#pragma omp parallel for schedule(dynamic) num_threads(team_size)
-  for (int64_t task_idx = 0; task_idx < task_count; ++task_idx) body(task_idx, omp_get_thread_num());
+template <class Work>
+void run_team(int team_size, const Work& work) {
+#pragma omp parallel num_threads(team_size)
+  work(omp_get_thread_num());
 }
 
 #else  // Plain threads are for ThreadSanitizer, which cannot see how OpenMP's threads wait for each other.
@@ -39,19 +40,26 @@ int allowed_thread_count() {
       std::max(1L, wanted ? std::strtol(wanted, nullptr, 10) : std::thread::hardware_concurrency()));
 }
 
-template <class Body>
-void run_team(int team_size, int64_t task_count, const Body& body) {
-  std::atomic<int64_t> next_idx = 0;
-  // Relaxed, so that taking a task orders nothing and hides no race.
-  const auto take = [&] { return next_idx.fetch_add(1, std::memory_order_relaxed); };
-  const auto work = [&](int thread_idx) {
-    for (int64_t task_idx = take(); task_idx < task_count; task_idx = take()) body(task_idx, thread_idx);
-  };
+template <class Work>
+void run_team(int team_size, const Work& work) {
   std::vector<std::jthread> team;
   for (int thread_idx = 0; thread_idx < team_size; ++thread_idx) team.emplace_back(work, thread_idx);
 }
 
 #endif
+
+/// Consecutive tasks, in a cache line of their own.
+struct alignas(64) Share {
+  std::atomic<int64_t> next;
+  int64_t end;
+
+  /// Relaxed, so that taking a task orders nothing and hides no race from ThreadSanitizer.
+  std::optional<int64_t> take() {
+    if (next.load(std::memory_order_relaxed) >= end) return std::nullopt;
+    const int64_t task_idx = next.fetch_add(1, std::memory_order_relaxed);
+    return task_idx < end ? std::optional(task_idx) : std::nullopt;
+  }
+};
 
 }  // namespace
 
@@ -68,11 +76,19 @@ void parallel_for(int64_t task_count, const std::function<void(int64_t, int)>& b
     for (int64_t task_idx = 0; task_idx < task_count; ++task_idx) body(task_idx, 0);
     return;
   }
+  std::vector<Share> shares(team_size);
+  for (int i = 0; i < team_size; ++i) {
+    shares[i].next.store(task_count * i / team_size, std::memory_order_relaxed);
+    shares[i].end = task_count * (i + 1) / team_size;
+  }
   std::atomic_flag has_failed;
   std::exception_ptr failure;
-  run_team(team_size, task_count, [&](int64_t task_idx, int thread_idx) {
+  run_team(team_size, [&](int thread_idx) {
     try {
-      body(task_idx, thread_idx);
+      for (int i = 0; i < team_size; ++i) {
+        Share& share = shares[(thread_idx + i) % team_size];
+        while (const std::optional<int64_t> task_idx = share.take()) body(*task_idx, thread_idx);
+      }
     } catch (...) {
       if (!has_failed.test_and_set()) failure = std::current_exception();
     }

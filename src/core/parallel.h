@@ -14,8 +14,9 @@ int thread_count();
 bool is_forked_child();
 
 /// Calls `body(task_idx, thread_idx)` once for each task, in any order, and waits for all. If any throws, one of
-/// the exceptions reaches the caller.
-/// Tasks are handed out as threads fall idle, so a repeatable result may depend on `task_idx` but not on `thread_idx`.
+/// the exceptions reaches the caller, and some tasks may be left undone.
+/// Each thread goes through its own share of consecutive tasks and then helps with the others', so a repeatable result
+/// may depend on `task_idx` but not on `thread_idx`.
 void parallel_for(int64_t task_count, const std::function<void(int64_t, int)>& body);
 
 }  // namespace opgraph

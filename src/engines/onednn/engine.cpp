@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "engines/onednn/kernel.h"
 #include "engines/onednn/library.h"
+#include "engines/onednn/problem.h"
 #include "ops/ops.h"
 #include "plan/cost.h"
 
@@ -48,7 +49,7 @@ class OnednnEngine final : public plan::Engine {
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& /*knobs*/,
                                               const plan::Target& /*target*/,
                                               std::string_view /*artifact*/) const override {
-    return make_kernel(make_problem(piece));
+    return make_kernel(piece);
   }
 };
 

@@ -1,17 +1,25 @@
 #include "engines/onednn/kernel.h"
 
 #include <algorithm>
+#include <new>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "core/error.h"
 #include "engines/onednn/library.h"
+#include "engines/onednn/problem.h"
 #include "ops/ops.h"
 
 namespace opgraph::onednn {
 namespace {
 
 constexpr int64_t kScratchAlignment = 256;
+
+std::shared_ptr<void> allocate(int64_t byte_size) {
+  constexpr std::align_val_t kAlignment{kScratchAlignment};
+  return {operator new(byte_size, kAlignment), [](void* ptr) { operator delete(ptr, kAlignment); }};
+}
 
 Layout wanted_layout(const Operand& operand) {
   return {operand.type, operand.dims, operand.order.empty() ? Dims() : packed_strides(operand.dims, operand.order)};
@@ -56,7 +64,11 @@ Descriptor describe(const Problem& problem) {
 
 class PrimitiveKernel final : public plan::Kernel {
  public:
-  explicit PrimitiveKernel(const Problem& problem) {
+  /// `constants` is empty, or has an entry for each argument, which is null unless that one is constant.
+  PrimitiveKernel(ir::Graph piece, std::span<void* const> constants) : piece_(std::move(piece)) {
+    Problem problem = make_problem(piece_);
+    void* const constant_weights = constants.empty() ? nullptr : constants[problem.weights.argument];
+    if (constant_weights != nullptr) problem.weights.order.clear();
     const Descriptor descriptor = describe(problem);
     const char* name = nullptr;
     check(dnnl_primitive_desc_query(descriptor.get(), dnnl_query_impl_info_str, 0, static_cast<void*>(&name)),
@@ -71,7 +83,12 @@ class PrimitiveKernel final : public plan::Kernel {
       bindings.push_back(connect({role, Layout(descriptor.get(), role)}, operand, is_output));
     };
     bind(is_dgrad ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, problem.source, is_dgrad);
-    bind(is_wgrad ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, problem.weights, is_wgrad);
+    if (constant_weights != nullptr) {
+      bindings.push_back(
+          keep({DNNL_ARG_WEIGHTS, Layout(descriptor.get(), DNNL_ARG_WEIGHTS)}, problem.weights, constants));
+    } else {
+      bind(is_wgrad ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, problem.weights, is_wgrad);
+    }
     bind(is_dgrad || is_wgrad ? DNNL_ARG_DIFF_DST : DNNL_ARG_DST, problem.destination, !is_dgrad && !is_wgrad);
     if (problem.bias) bind(DNNL_ARG_BIAS, *problem.bias);
     for (int i = 0; i < std::ssize(problem.post_ops); ++i) {
@@ -84,22 +101,27 @@ class PrimitiveKernel final : public plan::Kernel {
 
   void launch(const plan::Launch& launch) const override {
     with_threads([&] {
-      const auto stream = own(dnnl_stream_destroy, "making a stream",
-                              [](auto* out) { return dnnl_stream_create(out, cpu(), dnnl_stream_default_flags); });
       for (const std::vector<Call>* calls : {&before_, &after_}) {
-        for (const Call& call : *calls) run(call, launch, stream.get());
+        for (const Call& call : *calls) run(call, launch);
       }
-      check(dnnl_stream_wait(stream.get()), "running a kernel");
     });
   }
 
+  std::shared_ptr<const Kernel> prepared(const plan::Launch& constants) const override {
+    if (constants.arguments[make_problem(piece_).weights.argument] == nullptr) return nullptr;
+    std::shared_ptr<const Kernel> kernel;
+    with_threads([&] { kernel = std::make_shared<PrimitiveKernel>(piece_, constants.arguments); });
+    return kernel->scratch_byte_size() <= scratch_byte_size_ ? kernel : nullptr;
+  }
+
  private:
-  /// An argument of the piece, or else a part of the scratch, in one role of a primitive.
+  /// An argument of the piece, memory that is kept, or else a part of the scratch, in one role of a primitive.
   struct Binding {
     int role;
     Layout layout;
     int argument = -1;
     int64_t scratch_byte_off = 0;
+    std::shared_ptr<void> kept = nullptr;
   };
 
   struct Call {
@@ -134,20 +156,39 @@ class PrimitiveKernel final : public plan::Kernel {
     return binding;
   }
 
-  static void run(const Call& call, const plan::Launch& launch, dnnl_stream_t stream) {
+  /// Gives a binding a copy of a constant in its layout, made now.
+  Binding keep(Binding binding, const Operand& operand, std::span<void* const> constants) {
+    Binding given = {DNNL_ARG_FROM, given_layout(operand), operand.argument};
+    if (given.layout == binding.layout) return connect(std::move(binding), operand, false);
+    binding.kept = allocate(binding.layout.byte_size());
+    Binding copy = binding;
+    copy.role = DNNL_ARG_TO;
+    const int64_t kernels_byte_size = std::exchange(scratch_byte_size_, 0);
+    const Call reorder = make_call(describe_reorder(given.layout, copy.layout), {given, copy});
+    run(reorder, {constants, allocate(std::exchange(scratch_byte_size_, kernels_byte_size)).get()});
+    return binding;
+  }
+
+  static void run(const Call& call, const plan::Launch& launch) {
     std::vector<std::shared_ptr<dnnl_memory>> memories;
     std::vector<dnnl_exec_arg_t> arguments;
     for (const Binding& binding : call.bindings) {
-      void* address = binding.argument >= 0 ? launch.arguments[binding.argument]
-                                            : static_cast<std::byte*>(launch.scratch) + binding.scratch_byte_off;
+      void* address = binding.kept != nullptr ? binding.kept.get()
+                      : binding.argument >= 0 ? launch.arguments[binding.argument]
+                                              : static_cast<std::byte*>(launch.scratch) + binding.scratch_byte_off;
       memories.push_back(own(dnnl_memory_destroy, "binding a tensor",
                              [&](auto* out) { return dnnl_memory_create(out, binding.layout.get(), cpu(), address); }));
       arguments.push_back({binding.role, memories.back().get()});
     }
-    check(dnnl_primitive_execute(call.primitive.get(), stream, static_cast<int>(arguments.size()), arguments.data()),
+    const auto stream = own(dnnl_stream_destroy, "making a stream",
+                            [](auto* out) { return dnnl_stream_create(out, cpu(), dnnl_stream_default_flags); });
+    check(dnnl_primitive_execute(call.primitive.get(), stream.get(), static_cast<int>(arguments.size()),
+                                 arguments.data()),
           "running a kernel");
+    check(dnnl_stream_wait(stream.get()), "running a kernel");
   }
 
+  ir::Graph piece_;
   std::vector<Call> before_;  ///< the reorders of inputs, then the operation
   std::vector<Call> after_;
   int64_t scratch_byte_size_ = 0;
@@ -155,9 +196,9 @@ class PrimitiveKernel final : public plan::Kernel {
 
 }  // namespace
 
-std::shared_ptr<const plan::Kernel> make_kernel(const Problem& problem) {
+std::shared_ptr<const plan::Kernel> make_kernel(const ir::Graph& piece) {
   std::shared_ptr<const plan::Kernel> kernel;
-  with_threads([&] { kernel = std::make_shared<PrimitiveKernel>(problem); });
+  with_threads([&] { kernel = std::make_shared<PrimitiveKernel>(piece, std::span<void* const>()); });
   return kernel;
 }
 

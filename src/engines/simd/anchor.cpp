@@ -1,6 +1,8 @@
 #include "engines/simd/anchor.h"
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
 #include <utility>
 
 #include "core/error.h"
@@ -27,6 +29,18 @@ const ir::Value& source_of(const ir::Graph& piece, ir::ValueId id, std::vector<b
   decline_unless(is_exact_cast, producer->label(), " comes before the product, where only an exact cast can");
   is_taken[producer - piece.nodes.begin()] = true;
   return source_of(piece, producer->inputs[0], is_taken);
+}
+
+/// The distance between the rows of a block, taken along all axes but the last, if it is always the same.
+std::optional<int64_t> even_row_stride(const Dims& block, const Dims& strides) {
+  int64_t row_stride = 0;
+  int64_t row_size = 1;
+  for (size_t axis = block.size() - 1; axis-- > 0; row_size *= block[axis]) {
+    if (block[axis] == 1) continue;
+    if (row_size == 1) row_stride = strides[axis];
+    if (strides[axis] != row_size * row_stride) return std::nullopt;
+  }
+  return row_stride;
 }
 
 }  // namespace
@@ -82,12 +96,19 @@ fusion::Loop restated(const fusion::Loop& loop, const std::vector<SubAxis>& sub_
   return result;
 }
 
-Epilogue::Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t col_capacity, Arena& thread_arena) {
+Epilogue::Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t col_capacity, Arena& thread_arena,
+                   Fetching fetching) {
   Dims capacity = block;
   capacity.back() = col_capacity;
   sums_strides_ = row_major_strides(capacity);
   for (const Instruction& instruction : loop.body) {
-    if (instruction.argument != kSumsArgument) argument_count_ = std::max(argument_count_, instruction.argument + 1);
+    if (instruction.argument < 0 || instruction.argument == kSumsArgument) continue;
+    argument_count_ = std::max(argument_count_, instruction.argument + 1);
+    const bool is_plain =
+        instruction.opcode == Opcode::STORE || (instruction.opcode == Opcode::LOAD && instruction.operands.empty());
+    if (const auto row_stride = is_plain ? even_row_stride(block, instruction.strides) : std::nullopt)
+      streams_.push_back(
+          {{instruction.argument, instruction.element_type, instruction.strides, instruction.offset}, *row_stride});
   }
   for (Instruction& instruction : loop.body) {
     if (instruction.argument != kSumsArgument) continue;
@@ -96,10 +117,20 @@ Epilogue::Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t 
     instruction.strides = sums_strides_;
   }
   pass_ = make_pass(loop, stores_of(loop), block, {argument_count_});
-  add_prefetches(pass_, block);
+  if (fetching == Fetching::OWN) add_prefetches(pass_, block);
   sums_byte_off_ = thread_arena.add(byte_size(type, volume(capacity)));
   table_byte_off_ = thread_arena.add_table(argument_count_ + 1);
   frame_byte_off_ = thread_arena.add(pass_.frame_byte_size());
+}
+
+void Epilogue::forecast(const Box& tile, Arguments arguments, Forecaster& forecaster) const {
+  const size_t col_axis = sums_strides_.size() - 1;
+  const Shape shape = {std::reduce(tile.size.begin(), &tile.size[col_axis], int64_t{1}, std::multiplies()),
+                       tile.size[col_axis]};
+  for (const Stream& stream : streams_) {
+    const int64_t offset = stream.offset + dot(tile.begin, stream.strides);
+    forecaster.add({stream.type, arguments[stream.argument], offset, stream.row_stride, stream.strides.back()}, shape);
+  }
 }
 
 void Epilogue::run(const Box& tile, Arguments arguments, const Task& task) const {

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "engines/simd/forecast.h"
 #include "engines/simd/pass.h"
 #include "engines/simd/sequence.h"
 
@@ -38,16 +39,27 @@ fusion::Loop restated(const fusion::Loop& loop, const std::vector<SubAxis>& sub_
 /// Runs an epilogue on a tile of sums that is still in the cache.
 class Epilogue {
  public:
+  /// Who prefetches its operands and outputs.
+  enum class Fetching { OWN, FORECAST };
+
   Epilogue() = default;
   /// A tile is no larger than `block`. Its sums are row-major, with its last axis padded to `col_capacity`.
-  Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t col_capacity, Arena& thread_arena);
+  Epilogue(fusion::Loop loop, DataType type, const Dims& block, int64_t col_capacity, Arena& thread_arena,
+           Fetching fetching);
 
   const Dims& sums_strides() const { return sums_strides_; }
   void* sums(const Task& task) const { return task.scratch + sums_byte_off_; }
+  void forecast(const Box& tile, Arguments arguments, Forecaster& forecaster) const;
   void run(const Box& tile, Arguments arguments, const Task& task) const;
 
  private:
+  /// An argument in which a tile's rows, along all axes but the last, are evenly spaced.
+  struct Stream : Array {
+    int64_t row_stride;
+  };
+
   Pass pass_;
+  std::vector<Stream> streams_;
   Dims sums_strides_;
   int argument_count_ = 0;
   int64_t sums_byte_off_ = 0;

@@ -1,30 +1,17 @@
 #include "engines/simd/contraction.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "core/parallel.h"
+#include "engines/simd/blocking.h"
 #include "engines/simd/panels.h"
 
 namespace opgraph::simd {
 namespace {
 
-constexpr int64_t kMostDepthSize = 512;
-/// Sums in a tile. If B must be packed anew for each tile, a tall one spreads that cost.
-constexpr int64_t kSmallTileSize = 16 * 1024;
-constexpr int64_t kTallTileRowSize = 768;
-constexpr int64_t kLeastColSize = 64;
-/// With no more rows than this, packing B would cost more than it saves.
-constexpr int64_t kFewRows = 12;
-constexpr int64_t kMostColSize = 1024;
-
-/// A packed block of B takes a quarter of the second-level cache.
-int64_t packed_byte_size() {
-  static const int64_t size = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 4, 128 * 1024, 512 * 1024);
-  return size;
-}
+/// With more rows than this, packing a constant B as the product goes takes too little time to be worth a copy of it.
+constexpr int64_t kMostRowsForKeeping = 512;
 
 /// Drops the depth's axes of size 1 and joins those that both operands treat as one. The last that is left, the run,
 /// has no negative stride.
@@ -53,124 +40,147 @@ void merge_depth(Contraction& contraction) {
   contraction.depth = std::move(merged);
 }
 
+/// An operand whose strides are those of the epilogue's axes alone.
+struct RunOperand : Array {
+  Dims run_offs;
+  int64_t depth_stride;
+
+  RunOperand(const Array& array, const Dims& depth) : Array(array), depth_stride(array.strides.back()) {
+    run_offs = offset_table({depth.begin(), depth.end() - 1}, {strides.end() - std::ssize(depth), strides.end()});
+    strides.resize(strides.size() - depth.size());
+  }
+};
+
+/// The parts of B that one product takes, numbered by their columns and then by their depth. As a job, it packs them
+/// all, one after another.
+class BlocksOfB final : public Job {
+ public:
+  BlocksOfB(const Contraction& contraction, const Blocking& blocking)
+      : type_(contraction.type), b_(contraction.b, contraction.depth), cols_(blocking.cols), depth_(blocking.depth) {}
+
+  int64_t count() const { return cols_.count() * depth_.count(); }
+  bool is_packed() const { return packed_argument_ >= 0; }
+
+  /// From now on the blocks are read from a packed copy.
+  void keep_packed(Sequence& sequence) {
+    packed_offs_ = {0};
+    for (int64_t block_idx = 0; block_idx < count(); ++block_idx) {
+      const auto [depth, corner, col_size] = block(block_idx, nullptr);
+      const int64_t col_capacity = round_up(col_size, primitives().panel_size(type_));
+      packed_offs_.push_back(packed_offs_.back() + depth.size[0] * depth.size[1] * col_capacity);
+    }
+    sequence.add_derived(b_, type_, {packed_offs_.back()}, {0}, [&](const Array& packed) {
+      packed_argument_ = packed.argument;
+      return std::make_unique<BlocksOfB>(*this);
+    });
+  }
+
+  int64_t scratch_byte_size() const override { return 0; }
+
+  void run(Arguments arguments, std::byte* /*scratch*/) const override {
+    parallel_for(count(), [&](int64_t block_idx, int /*thread_idx*/) {
+      pack(block_idx, arguments, packed(block_idx, arguments).address());
+    });
+  }
+
+  /// With the depth down its rows.
+  View unpacked(int64_t block_idx, Arguments arguments) const {
+    return block(block_idx, arguments[b_.argument]).corner;
+  }
+
+  View packed(int64_t block_idx, Arguments arguments) const {
+    return {type_, arguments[packed_argument_], packed_offs_[block_idx]};
+  }
+
+  void pack(int64_t block_idx, Arguments arguments, void* packed_ptr) const {
+    const auto [depth, corner, col_size] = block(block_idx, arguments[b_.argument]);
+    const Panels panels = {type_, packed_ptr, depth.size[0] * depth.size[1]};
+    for (int64_t i = 0; i < depth.size[0]; ++i) {
+      View run = corner;
+      run.offset += b_.run_offs[depth.begin[0] + i];
+      panels.put(i * depth.size[1], 0, run, {depth.size[1], col_size});
+    }
+    panels.end_at(col_size);
+  }
+
+  void forecast(int64_t block_idx, Arguments arguments, Forecaster& forecaster) const {
+    if (is_packed())
+      return forecaster.add(packed(block_idx, arguments), {1, packed_offs_[block_idx + 1] - packed_offs_[block_idx]});
+    auto [depth, corner, col_size] = block(block_idx, arguments[b_.argument]);
+    const auto [first, last] = std::ranges::minmax(std::span(b_.run_offs).subspan(depth.begin[0], depth.size[0]));
+    corner.offset += first;
+    if (last - first == (depth.size[0] - 1) * depth.size[1] * b_.depth_stride)
+      forecaster.add(corner, {depth.size[0] * depth.size[1], col_size});
+  }
+
+ private:
+  struct Block {
+    Box depth;
+    View corner;  ///< before the offset of a run is added
+    int64_t col_size;
+  };
+
+  Block block(int64_t block_idx, void* b_ptr) const {
+    const Box cols = cols_.box(block_idx / depth_.count());
+    const Box depth = depth_.box(block_idx % depth_.count());
+    const View b = {b_.type, b_ptr, b_.offset + dot(cols.begin, b_.strides), b_.depth_stride, b_.strides.back()};
+    return {depth, b.from(depth.begin[1], 0), cols.size[b_.strides.size() - 1]};
+  }
+
+  DataType type_;
+  RunOperand b_;
+  Tiling cols_;
+  Tiling depth_;
+  int packed_argument_ = -1;
+  Dims packed_offs_;
+};
+
 class ContractionJob final : public Job {
  public:
-  explicit ContractionJob(Contraction contraction)
+  ContractionJob(Contraction contraction, Blocking blocking, BlocksOfB b)
       : type_(contraction.type),
         batch_rank_(contraction.batch_rank),
-        col_axis_(contraction.epilogue.extents.size() - 1) {
-    merge_depth(contraction);
-    a_ = take_runs(contraction.a, contraction.depth);
-    b_ = take_runs(contraction.b, contraction.depth);
-    depth_.extents = {static_cast<int64_t>(a_.run_offs.size()), contraction.depth.back()};
-    const Dims& extents = contraction.epilogue.extents;
-    method_ = choose_method(extents);
-    const Dims block = choose_block(extents);
-
-    cols_ = rows_ = {extents, extents};
-    for (size_t axis = 0; axis <= col_axis_; ++axis) (is_row(axis) ? rows_ : cols_).block[axis] = block[axis];
-    work_.item_count = cols_.count() * rows_.count();
-    work_.task_count = task_count_for(work_.item_count, time(extents));
-    if (work_.task_count > 1 && depth_.count() > 1) work_.task_count = work_.item_count;
-
+        col_axis_(contraction.epilogue.extents.size() - 1),
+        a_(contraction.a, contraction.depth),
+        b_(std::move(b)),
+        blocking_(std::move(blocking)),
+        row_tile_count_(blocking_.rows.count()),
+        depth_count_(blocking_.depth.count()),
+        work_{blocking_.tile_count(), blocking_.is_worth_threads ? blocking_.tile_count() : 1} {
+    const Dims& block = blocking_.block;
     const int64_t col_capacity = round_up(block.back(), primitives().panel_size(type_));
     Arena& arena = work_.thread_arena;
-    epilogue_ = Epilogue(std::move(contraction.epilogue), type_, block, col_capacity, arena);
+    epilogue_ = Epilogue(std::move(contraction.epilogue), type_, block, col_capacity, arena,
+                         blocking_.method == Method::PACKED ? Epilogue::Fetching::FORECAST : Epilogue::Fetching::OWN);
     row_offs_byte_off_ = arena.add(volume(block) / block.back() * int64_t{sizeof(int64_t)});
-    if (method_ != Method::DOTS) packed_byte_off_ = arena.add(byte_size(type_, volume(depth_.block) * col_capacity));
+    if (blocking_.method != Method::DOTS && !b_.is_packed())
+      packed_byte_off_ = arena.add(byte_size(type_, volume(blocking_.depth.block) * col_capacity));
   }
 
   int64_t scratch_byte_size() const override { return work_.scratch_byte_size(); }
 
   void run(Arguments arguments, std::byte* scratch) const override {
-    const auto body = [&](const Task& task) { run_task(task, arguments); };
+    const auto body = [&](const Task& task) {
+      for (int64_t tile_idx = task.begin; tile_idx < task.end; ++tile_idx) run_tile(tile_idx, task, arguments);
+    };
     work_.run(scratch, std::cref(body));
   }
 
  private:
-  enum class Method {
-    PACKED,
-    STREAMED,  ///< B has adjacent columns, and is read where it lies
-    DOTS,      ///< B has a contiguous depth, and is read where it lies
-  };
-
-  struct Operand : Array {
-    Dims run_offs;
-    int64_t depth_stride = 0;
-  };
-
-  /// Leaves the operand with the strides of the epilogue's axes alone.
-  Operand take_runs(Array array, const Dims& depth) const {
-    const int64_t depth_stride = array.strides.back();
-    Dims run_offs =
-        offset_table({depth.begin(), depth.end() - 1}, {array.strides.begin() + col_axis_ + 1, array.strides.end()});
-    array.strides.resize(col_axis_ + 1);
-    return {std::move(array), std::move(run_offs), depth_stride};
-  }
-
-  bool is_row(size_t axis) const { return axis >= batch_rank_ && axis < col_axis_; }
-  int64_t row_size(const Dims& extents) const { return volume({extents.begin() + batch_rank_, extents.end() - 1}); }
-
-  /// Of one core. Reading B is as slow as multiplying it by a few rows.
-  double time(const Dims& extents) const {
-    const double share = std::max(1.0, 8.0 / static_cast<double>(row_size(extents)));
-    return share * static_cast<double>(volume(extents)) * static_cast<double>(volume(depth_.extents) + 16) /
-           kProductsPerTime;
-  }
-
-  Method choose_method(const Dims& extents) const {
-    const bool has_few_rows = row_size(extents) <= kFewRows;
-    if (depth_.extents[0] != 1 || depth_.extents[1] == 0) return Method::PACKED;
-    const bool has_dots = type_ == DataType::FLOAT && a_.depth_stride == 1 && b_.depth_stride == 1 &&
-                          primitives().dots(b_.type) != nullptr;
-    if (has_dots && (has_few_rows || extents.back() <= 4)) return Method::DOTS;
-    return has_few_rows && b_.type == type_ && b_.strides.back() == 1 ? Method::STREAMED : Method::PACKED;
-  }
-
-  /// Also cuts the depth.
-  Dims choose_block(const Dims& extents) {
-    const int64_t run_count = std::max<int64_t>(depth_.extents[0], 1);
-    const int64_t run_size = std::max<int64_t>(depth_.extents[1], 1);
-    const int64_t most_depth = method_ == Method::PACKED ? kMostDepthSize
-                               : method_ == Method::DOTS ? run_size
-                                                         : kStreamedDepthSize;
-    depth_.block = {even_part(run_count, most_depth / run_size), even_part(run_size, most_depth, 16)};
-
-    const int64_t panel_size = primitives().panel_size(type_);
-    int64_t most_cols = kMostColSize;
-    if (method_ == Method::PACKED)
-      most_cols = std::min(most_cols, packed_byte_size() / byte_size(type_, volume(depth_.block)));
-    int64_t most_rows = depth_.count() > 1
-                            ? kTallTileRowSize
-                            : std::max<int64_t>(kSmallTileSize / std::min(most_cols, extents.back()), 48);
-
-    const int64_t wanted_count = task_count_for(INT64_MAX, time(extents));
-    for (;;) {
-      Dims block = consecutive_block({extents.begin() + batch_rank_, extents.end() - 1}, most_rows, kProductRowSize);
-      block.insert(block.begin(), batch_rank_, 1);
-      block.push_back(even_part(extents.back(), most_cols, panel_size));
-      // Narrow tiles come first, since they pack nothing twice.
-      const bool can_narrow = block.back() > std::max(panel_size, kLeastColSize);
-      if (Tiling{extents, block}.count() >= wanted_count || (!can_narrow && row_size(block) <= 8 * kProductRowSize))
-        return block;
-      if (can_narrow) {
-        most_cols = std::max(block.back() / 2, kLeastColSize);
-      } else {
-        most_rows = row_size(block) / 2 + kProductRowSize;
-      }
-    }
-  }
+  using Method = Blocking::Method;
 
   /// Tiles that share their columns follow one another, so that a block of B may serve for several.
-  Box tile_at(int64_t index, int64_t row_tile_count) const {
-    Box tile = cols_.box(index / row_tile_count);
-    const Box rows = rows_.box(index % row_tile_count);
+  Box tile_at(int64_t tile_idx) const {
+    Box tile = blocking_.cols.box(tile_idx / row_tile_count_);
+    const Box rows = blocking_.rows.box(tile_idx % row_tile_count_);
     for (size_t axis = batch_rank_; axis < col_axis_; ++axis) {
       tile.begin[axis] = rows.begin[axis];
       tile.size[axis] = rows.size[axis];
     }
     return tile;
   }
+
+  int64_t first_block_of(int64_t tile_idx) const { return tile_idx / row_tile_count_ * depth_count_; }
 
   /// Only the slowest of a tile's row axes can be cut short, so its rows are consecutive among the sums.
   int64_t* list_rows(const Box& tile, size_t axis, int64_t a_off, int64_t* a_row_offs) const {
@@ -180,86 +190,114 @@ class ContractionJob final : public Job {
     return a_row_offs;
   }
 
-  void run_task(const Task& task, Arguments arguments) const {
-    const int64_t row_tile_count = rows_.count();
+  void run_tile(int64_t tile_idx, const Task& task, Arguments arguments) const {
+    const Box tile = tile_at(tile_idx);
     auto* a_row_offs = at<int64_t>(task.scratch, row_offs_byte_off_);
-    for (int64_t tile_idx = task.begin; tile_idx < task.end; ++tile_idx) {
-      const Box tile = tile_at(tile_idx, row_tile_count);
-      const int64_t* end = list_rows(tile, batch_rank_, a_.offset + dot(tile.begin, a_.strides), a_row_offs);
-      const Product whole = {.shape = {end - a_row_offs, tile.size[col_axis_]},
-                             .a_ptr = arguments[a_.argument],
-                             .a_row_offs = a_row_offs,
-                             .a_depth_stride = a_.depth_stride,
-                             .c_ptr = epilogue_.sums(task),
-                             .c_row_stride = epilogue_.sums_strides()[col_axis_ - 1]};
-      const View b = {b_.type, arguments[b_.argument], b_.offset + dot(tile.begin, b_.strides), b_.depth_stride,
-                      b_.strides.back()};
-      if (method_ == Method::DOTS) {
-        take_dots(whole, b);
-      } else {
-        const bool is_packed = depth_.count() == 1 && tile_idx > task.begin && tile_idx % row_tile_count > 0;
-        multiply(whole, b, task.scratch + packed_byte_off_, is_packed);
-      }
-      epilogue_.run(tile, arguments, task);
+    const int64_t* end = list_rows(tile, batch_rank_, a_.offset + dot(tile.begin, a_.strides), a_row_offs);
+    const Product whole = {.shape = {end - a_row_offs, tile.size[col_axis_]},
+                           .a_ptr = arguments[a_.argument],
+                           .a_row_offs = a_row_offs,
+                           .a_depth_stride = a_.depth_stride,
+                           .c_ptr = epilogue_.sums(task),
+                           .c_row_stride = epilogue_.sums_strides()[col_axis_ - 1]};
+    const bool has_whole_vectors = byte_size(type_, whole.shape.col_size) % primitives().vector_byte_size() == 0;
+    if (depth_count_ == 0) {
+      fill({type_, whole.c_ptr, 0, whole.c_row_stride}, {type_, 0}, whole.shape);
+    } else if (blocking_.method == Method::DOTS) {
+      take_dots(whole, b_.unpacked(first_block_of(tile_idx), arguments));
+    } else if (blocking_.method == Method::STREAMED && has_whole_vectors) {
+      multiply_streamed(whole, b_.unpacked(first_block_of(tile_idx), arguments));
+    } else {
+      multiply_packed(whole, tile_idx, tile, task, arguments);
     }
+    epilogue_.run(tile, arguments, task);
+  }
+
+  /// The product over one block of the depth, but for its B.
+  Product part_of(Product product, const Box& depth) const {
+    product.run_count = depth.size[0];
+    product.run_size = depth.size[1];
+    product.a_ptr = static_cast<const std::byte*>(product.a_ptr) + byte_size(type_, depth.begin[1] * a_.depth_stride);
+    product.a_run_offs = &a_.run_offs[depth.begin[0]];
+    product.should_add = depth.begin[0] + depth.begin[1] > 0;
+    return product;
   }
 
   void take_dots(const Product& whole, const View& b) const {
-    primitives().dots(b.type)({whole.shape, depth_.extents[1], static_cast<const float*>(whole.a_ptr), whole.a_row_offs,
-                               b.address(), b.col_stride, static_cast<float*>(whole.c_ptr), whole.c_row_stride});
+    primitives().dots(b.type)({whole.shape, blocking_.depth.extents[1], static_cast<const float*>(whole.a_ptr),
+                               whole.a_row_offs, b.address(), b.col_stride, static_cast<float*>(whole.c_ptr),
+                               whole.c_row_stride});
   }
 
-  void multiply(Product product, const View& b, void* packed_ptr, bool is_packed) const {
-    const void* a_ptr = product.a_ptr;
-    const int64_t col_size = product.shape.col_size;
-    const bool is_streamed =
-        method_ == Method::STREAMED && byte_size(type_, col_size) % primitives().vector_byte_size() == 0;
-    const int64_t block_count = depth_.count();
-    if (block_count == 0) fill({type_, product.c_ptr, 0, product.c_row_stride}, {type_, 0}, product.shape);
-    for (int64_t block_idx = 0; block_idx < block_count; ++block_idx) {
-      const Box depth = depth_.box(block_idx);
-      product.run_count = depth.size[0];
-      product.run_size = depth.size[1];
-      product.a_ptr = static_cast<const std::byte*>(a_ptr) + byte_size(type_, depth.begin[1] * a_.depth_stride);
-      product.a_run_offs = &a_.run_offs[depth.begin[0]];
-      product.should_add = block_idx > 0;
-      const Panels panels = {type_, packed_ptr, product.run_count * product.run_size};
-      if (!is_streamed && !is_packed) pack(panels, b.from(depth.begin[1], 0), depth, col_size);
-      product.b_ptr = is_streamed ? b.from(depth.begin[1], 0).address() : packed_ptr;
-      product.b_depth_stride = is_streamed ? b.row_stride : panels.panel_size;
-      product.b_panel_stride = is_streamed ? panels.panel_size : panels.panel_stride();
+  void multiply_streamed(const Product& whole, const View& b) const {
+    for (int64_t depth_idx = 0; depth_idx < depth_count_; ++depth_idx) {
+      const Box depth = blocking_.depth.box(depth_idx);
+      Product product = part_of(whole, depth);
+      product.b_ptr = b.from(depth.begin[1], 0).address();
+      product.b_depth_stride = b.row_stride;
+      product.b_panel_stride = primitives().panel_size(type_);
       primitives().product(type_)(product);
     }
   }
 
-  void pack(const Panels& panels, const View& b, const Box& depth, int64_t col_size) const {
-    for (int64_t i = 0; i < depth.size[0]; ++i) {
-      View run = b;
-      run.offset += b_.run_offs[depth.begin[0] + i];
-      panels.put(i * depth.size[1], 0, run, {depth.size[1], col_size});
+  /// The next tile is nearly always this thread's too, so its first block is forecast.
+  void multiply_packed(const Product& whole, int64_t tile_idx, const Box& tile, const Task& task,
+                       Arguments arguments) const {
+    const bool follows_in_column = (tile_idx > task.begin || task.follows_previous) && tile_idx % row_tile_count_ > 0;
+    for (int64_t depth_idx = 0; depth_idx < depth_count_; ++depth_idx) {
+      const int64_t block_idx = first_block_of(tile_idx) + depth_idx;
+      void* packed_ptr = b_.is_packed() ? b_.packed(block_idx, arguments).address() : task.scratch + packed_byte_off_;
+      if (!b_.is_packed() && !(follows_in_column && depth_count_ == 1)) b_.pack(block_idx, arguments, packed_ptr);
+
+      Product product = part_of(whole, blocking_.depth.box(depth_idx));
+      const Panels panels = {type_, packed_ptr, product.run_count * product.run_size};
+      const bool is_last = depth_idx + 1 == depth_count_;
+      const int64_t next_idx = is_last ? first_block_of(tile_idx + 1) : block_idx + 1;
+      Forecaster forecaster;
+      if (next_idx != block_idx && next_idx < b_.count()) b_.forecast(next_idx, arguments, forecaster);
+      if (is_last) epilogue_.forecast(tile, arguments, forecaster);
+      Forecast forecast = forecaster.during(type_, product.shape, panels.depth_size);
+
+      product.b_ptr = packed_ptr;
+      product.b_depth_stride = panels.panel_size;
+      product.b_panel_stride = panels.panel_stride();
+      product.forecast = &forecast;
+      primitives().product(type_)(product);
     }
-    panels.end_at(col_size);
   }
 
   DataType type_;
   size_t batch_rank_;
   size_t col_axis_;
-  Operand a_;
-  Operand b_;
-  Method method_;
-  Tiling depth_;  ///< of the runs, and of the elements in a run
-  Tiling cols_;   ///< of the batches and columns
-  Tiling rows_;
+  RunOperand a_;
+  BlocksOfB b_;
+  Blocking blocking_;
+  int64_t row_tile_count_;
+  int64_t depth_count_;
   Work work_;
   Epilogue epilogue_;
   int64_t row_offs_byte_off_ = 0;
   int64_t packed_byte_off_ = 0;
 };
 
+/// Whether to keep a packed copy of a constant B. That of a narrow type would be several times its size.
+bool is_worth_keeping(const Contraction& contraction, const Blocking& blocking) {
+  if (blocking.method != Blocking::Method::PACKED || blocking.depth.count() == 0) return false;
+  const Dims& extents = contraction.epilogue.extents;
+  const Array& b = contraction.b;
+  const bool is_slow_to_pack = b.strides.back() > 1 && b.strides[extents.size() - 1] > 1;
+  const int64_t row_size = volume({extents.begin() + static_cast<int64_t>(contraction.batch_rank), extents.end() - 1});
+  return is_slow_to_pack || (b.type == contraction.type && row_size <= kMostRowsForKeeping);
+}
+
 }  // namespace
 
-std::unique_ptr<const Job> make_job(Contraction contraction) {
-  return std::make_unique<ContractionJob>(std::move(contraction));
+void add_contraction(Sequence& sequence, Contraction contraction) {
+  merge_depth(contraction);
+  Blocking blocking = choose_blocking(contraction);
+  BlocksOfB b(contraction, blocking);
+  if (sequence.is_constant(contraction.b) && is_worth_keeping(contraction, blocking)) b.keep_packed(sequence);
+  sequence.add(std::make_unique<ContractionJob>(std::move(contraction), std::move(blocking), std::move(b)));
 }
 
 double contraction_efficiency(DataType type, int64_t row_size, int64_t col_size, int64_t depth_size) {

@@ -1,8 +1,6 @@
 // The blocked matrix product behind matmuls and convolutions.
 #pragma once
 
-#include <memory>
-
 #include "engines/simd/anchor.h"
 
 namespace opgraph::simd {
@@ -21,7 +19,7 @@ struct Contraction {
   Array b;
 };
 
-std::unique_ptr<const Job> make_job(Contraction contraction);
+void add_contraction(Sequence& sequence, Contraction contraction);
 
 /// The share of the processor's arithmetic rate that a contraction of these sizes reaches.
 double contraction_efficiency(DataType type, int64_t row_size, int64_t col_size, int64_t depth_size);

@@ -85,8 +85,8 @@ struct ContractionBuilder {
   }
 
   /// The first axis, that of the groups, is the one batch axis.
-  std::unique_ptr<const Job> job(const Anchor& anchor) const {
-    return make_job({anchor.type, restated(anchor.epilogue, sub_axes), 1, depth, a, b});
+  void add_to(Sequence& sequence, const Anchor& anchor) const {
+    add_contraction(sequence, {anchor.type, restated(anchor.epilogue, sub_axes), 1, depth, a, b});
   }
 };
 
@@ -114,25 +114,26 @@ bool can_use_winograd(const Anchor& anchor, const Sizes& sizes) {
          suits_winograd(window_classes(anchor, sizes)[0], anchor.epilogue.extents[1]);
 }
 
+/// A FLOAT operand in which an axis is the fastest: the argument if it will do, or else a copy.
+Array with_adjacent(Sequence& sequence, const ir::Value& value, size_t channel_axis) {
+  if (value.type == DataType::FLOAT && value.strides[channel_axis] == 1) return array_of(value);
+  Dims order = channels_last_order(value.rank());
+  if (channel_axis == 0) std::swap(order.front(), order.back());
+  return sequence.add_derived(array_of(value), DataType::FLOAT, value.dims, order,
+                              [&](const Array& to) { return copying(value.dims, array_of(value), to); });
+}
+
 void add_minimal_filtering(Sequence& sequence, const Anchor& anchor, const Windows& windows) {
   const ir::Value& image = *anchor.operands[0];
-  const Array x = padded_image(sequence, image, DataType::FLOAT, {whole_squares(windows)}, channels_last_order(4));
+  const Array x = with_adjacent(sequence, image, 1);
   Array w = array_of(*anchor.operands[1]);
   if (anchor.node->is(ops::kConvDgrad)) std::swap(w.strides[0], w.strides[1]);
-  add_winograd(sequence, {channels_last_epilogue(anchor, windows), windows, image.dims[1], x, w});
+  add_winograd(sequence, {channels_last_epilogue(anchor, windows), windows, image.dims, x, w});
 }
 
 void add_depthwise(Sequence& sequence, const Anchor& anchor, const std::vector<Windows>& classes) {
-  const auto with_adjacent = [&](const ir::Value& value, size_t channel_axis) {
-    if (value.type == DataType::FLOAT && value.strides[channel_axis] == 1) return array_of(value);
-    Dims order = channels_last_order(value.rank());
-    if (channel_axis == 0) std::swap(order.front(), order.back());
-    const Array copy = sequence.add_temporary(DataType::FLOAT, value.dims, order);
-    sequence.add_copy(value.dims, array_of(value), copy);
-    return copy;
-  };
-  const Array x = with_adjacent(*anchor.operands[0], 1);
-  const Array w = with_adjacent(*anchor.operands[1], 0);
+  const Array x = with_adjacent(sequence, *anchor.operands[0], 1);
+  const Array w = with_adjacent(sequence, *anchor.operands[1], 0);
   for (const Windows& windows : classes) {
     sequence.add(make_job(Depthwise{channels_last_epilogue(anchor, windows), windows, anchor.operands[0]->dims, x, w}));
   }
@@ -143,7 +144,8 @@ void add_sliding(Sequence& sequence, const Anchor& anchor, const Sizes& sizes, c
   const Dims order = channels_last_order(sizes.w_dims.size());
   const Array x = padded_image(sequence, *anchor.operands[0], anchor.type, classes, order);
   Array w = array_of(*anchor.operands[1]);
-  if (w.strides[0] != 1 && w.strides[1] > 1) w = sequence.add_copy(sizes.w_dims, w, w.type, order);
+  if (w.strides[0] != 1 && w.strides[1] > 1 && !sequence.is_constant(w))
+    w = sequence.add_copy(sizes.w_dims, w, w.type, order);
 
   const bool is_forward = anchor.node->is(ops::kConvFprop);
   const int64_t in_size = is_forward ? sizes.c_size : sizes.k_size;
@@ -162,7 +164,7 @@ void add_sliding(Sequence& sequence, const Anchor& anchor, const Sizes& sizes, c
       builder.b.offset += window.w_begin * w.strides[i + 2];
     }
     builder.add_depth(in_size, x.strides[1], w.strides[is_forward ? 1 : 0]);
-    sequence.add(builder.job(anchor));
+    builder.add_to(sequence, anchor);
   }
 }
 
@@ -186,7 +188,7 @@ void add_filter_gradient(Sequence& sequence, const Anchor& anchor, const Sizes& 
   for (size_t i = 0; i < windows.size(); ++i) {
     builder.add_depth(windows[i].out_size, windows[i].in_step * x.strides[i + 2], dy.strides[i + 2]);
   }
-  sequence.add(builder.job(anchor));
+  builder.add_to(sequence, anchor);
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ class DepthwiseJob final : public Job {
     const double time =
         static_cast<double>(volume(extents) * tap_count) * 2 / kProductsPerTime + arithmetic_time(problem_.epilogue);
     work_ = {tiles_.count(), task_count_for(tiles_.count(), time)};
-    epilogue_ = Epilogue(problem_.epilogue, DataType::FLOAT, tiles_.block, channel_size, work_.thread_arena);
+    epilogue_ = Epilogue(problem_.epilogue, DataType::FLOAT, tiles_.block, channel_size, work_.thread_arena,
+                         Epilogue::Fetching::OWN);
     x_offs_byte_off_ = work_.thread_arena.add(tap_count * int64_t{sizeof(int64_t)});
     w_offs_byte_off_ = work_.thread_arena.add(tap_count * int64_t{sizeof(int64_t)});
   }

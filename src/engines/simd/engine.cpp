@@ -1,6 +1,7 @@
 #include "engines/simd/engine.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.h"
 #include "engines/simd/families.h"
@@ -38,6 +39,16 @@ plan::Offer offer_loop(const ir::Graph& piece, const Device& device) {
           .is_in_place_safe = is_in_place_safe(loop)};
 }
 
+void add_jobs(const plan::Knobs& knobs, Sequence& sequence, const ir::Graph& piece) {
+  const ir::Node* anchor = find_anchor(piece);
+  if (anchor == nullptr) return sequence.add(std::make_unique<Program>(fusion::make_loop(piece)));
+  if (anchor->is(ops::kMatmul)) return add_matmul(sequence, piece, *anchor);
+  if (ops::is_convolution(*anchor)) return add_convolution(sequence, piece, *anchor, knobs);
+  if (anchor->is(ops::kScatter)) return add_scatter(sequence, piece, *anchor);
+  if (anchor->is(ops::kAttention)) return add_attention_forward(sequence, piece, *anchor);
+  add_attention_backward(sequence, piece, *anchor);
+}
+
 class SimdEngine final : public plan::Engine {
  public:
   std::string_view name() const override { return "simd"; }
@@ -59,22 +70,7 @@ class SimdEngine final : public plan::Engine {
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
                                               const plan::Target& /*target*/,
                                               std::string_view /*artifact*/) const override {
-    auto sequence = std::make_shared<Sequence>(piece);
-    const ir::Node* anchor = find_anchor(piece);
-    if (anchor == nullptr) {
-      sequence->add(std::make_unique<Program>(fusion::make_loop(piece)));
-    } else if (anchor->is(ops::kMatmul)) {
-      add_matmul(*sequence, piece, *anchor);
-    } else if (ops::is_convolution(*anchor)) {
-      add_convolution(*sequence, piece, *anchor, knobs);
-    } else if (anchor->is(ops::kScatter)) {
-      add_scatter(*sequence, piece, *anchor);
-    } else if (anchor->is(ops::kAttention)) {
-      add_attention_forward(*sequence, piece, *anchor);
-    } else {
-      add_attention_backward(*sequence, piece, *anchor);
-    }
-    return sequence;
+    return std::make_shared<Sequence>(piece, std::bind_front(add_jobs, knobs));
   }
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "engines/simd/pass.h"
@@ -21,6 +22,23 @@ constexpr int64_t kShortColSize = 6;
 
 bool is_constant(const Instruction& instruction, double value) {
   return instruction.opcode == Opcode::CONSTANT && instruction.constant.as_double() == value;
+}
+
+std::optional<Link> link_of(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::REDUCE)
+    return instruction.reduction == ReductionMode::ADD ? std::optional(Link::SUM) : std::nullopt;
+  switch (instruction.pointwise) {
+    case PointwiseMode::ADD:
+      return Link::ADD;
+    case PointwiseMode::SUB:
+      return Link::SUB;
+    case PointwiseMode::MUL:
+      return Link::MUL;
+    case PointwiseMode::MAX:
+      return Link::MAX;
+    default:
+      return std::nullopt;
+  }
 }
 
 class PassBuilder {
@@ -48,9 +66,13 @@ class PassBuilder {
   Pass build(const Dims& block) && {
     choose_tile(block);
     for (int id = 0; id < static_cast<int>(body_.size()); ++id) {
-      if (is_live_[id] && slots_[id] < 0 && !is_absorbed(id)) slots_[id] = compute(id, body_[id]);
+      if (is_live_[id] && slots_[id] < 0) slots_[id] = compute(id, body_[id]);
     }
+    // No step depends on one with more axes.
+    std::stable_partition(pass_.steps.begin(), pass_.steps.end(),
+                          [&](const Step& step) { return step.axes != pass_.axes; });
     place_tiles();
+    join_light_steps(pass_);
     return std::move(pass_);
   }
 
@@ -129,8 +151,12 @@ class PassBuilder {
   }
 
   /// Adds a step, and returns its result.
-  int emit(Step::Kind kind, AxisSet axes, std::vector<int> slots, TileFunction function = nullptr) {
-    return pass_.steps.emplace_back(Step{kind, axes, std::move(slots), function}).slots[0];
+  int emit(Step::Kind kind, AxisSet axes, std::vector<int> slots, TileFunction function = nullptr,
+           std::optional<Link> link = std::nullopt) {
+    Step& step = pass_.steps.emplace_back(Step{kind, axes, std::move(slots), function});
+    if (link && std::ranges::all_of(step.slots, [&](int slot) { return is_direct(slot, DataType::FLOAT); }))
+      step.links = {*link};
+    return step.slots[0];
   }
 
   int converted(int slot, DataType type, AxisSet axes) {
@@ -151,43 +177,10 @@ class PassBuilder {
     return frame_slot(value.type, value.axes);
   }
 
-  /// The function that computes `id` within its one user, and null if there is none.
-  TileFunction joint_function(int id) const {
-    const Instruction& first = body_[id];
-    if (first.opcode != Opcode::APPLY || first.type != DataType::FLOAT || users_[id].size() != 1) return nullptr;
-    const Instruction& second = body_[users_[id][0]];
-    if (first.axes != domain_of(second)) return nullptr;
-    if (second.opcode == Opcode::APPLY)
-      return primitives().chain(first.pointwise, second.pointwise, second.operands[0] != id);
-    const bool is_dot = first.pointwise == PointwiseMode::MUL && second.reduction == ReductionMode::ADD &&
-                        std::ranges::all_of(first.operands, [&](int operand) {
-                          return pass_.col_axis == kMaxRank || has_axis(body_[operand].axes, pass_.col_axis);
-                        });
-    return is_dot ? primitives().sum_of_products() : nullptr;
-  }
-
-  /// Whether an operand of `id` has been left for it to compute.
-  bool has_absorbed(int id) const {
-    return std::ranges::any_of(body_[id].operands, [&](int operand) { return slots_[operand] < 0; });
-  }
-
-  bool is_absorbed(int id) const {
-    if (has_absorbed(id) || joint_function(id) == nullptr) return false;
-    return std::ranges::none_of(body_[users_[id][0]].operands,
-                                [&](int other) { return other < id && slots_[other] < 0; });
-  }
-
   int call(int id, int result, TileFunction function) {
     std::vector<int> slots = {result};
-    for (const int operand : body_[id].operands) {
-      if (slots_[operand] >= 0) {
-        slots.push_back(slots_[operand]);
-        continue;
-      }
-      function = joint_function(operand);
-      slots.insert(slots.begin() + 1, {slots_[body_[operand].operands[0]], slots_[body_[operand].operands[1]]});
-    }
-    return emit(Step::Kind::FUNCTION, domain_of(body_[id]), std::move(slots), function);
+    for (const int operand : body_[id].operands) slots.push_back(slots_[operand]);
+    return emit(Step::Kind::FUNCTION, domain_of(body_[id]), std::move(slots), function, link_of(body_[id]));
   }
 
   int compute(int id, const Instruction& value) {
@@ -218,7 +211,7 @@ class PassBuilder {
       case Opcode::STORE:
         break;
     }
-    return emit(Step::Kind::TRANSFER, value.axes, {memory_slot(value), slots_[operands[0]]});
+    return emit(Step::Kind::TRANSFER, value.axes, {memory_slot(value), slots_[operands[0]]}, nullptr, Link::STORE);
   }
 
   /// A tile that is computed anew at every move gives up its memory after its last use. The others keep theirs.

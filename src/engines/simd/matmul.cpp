@@ -71,12 +71,12 @@ void add_matmul(Sequence& sequence, const ir::Graph& piece, const ir::Node& node
   const size_t batch_rank = std::stable_partition(sub_axes.begin(), sub_axes.end(), has_own_b) - sub_axes.begin();
   sub_axes.push_back({row_axis, dims[row_axis]});
   sub_axes.push_back({col_axis, dims[col_axis]});
-  sequence.add(make_job({.type = anchor.type,
-                         .epilogue = restated(anchor.epilogue, sub_axes),
-                         .batch_rank = batch_rank,
-                         .depth = {depth_size},
-                         .a = arranged(a, sub_axes, col_axis),
-                         .b = arranged(b, sub_axes, row_axis)}));
+  add_contraction(sequence, {.type = anchor.type,
+                             .epilogue = restated(anchor.epilogue, sub_axes),
+                             .batch_rank = batch_rank,
+                             .depth = {depth_size},
+                             .a = arranged(a, sub_axes, col_axis),
+                             .b = arranged(b, sub_axes, row_axis)});
 }
 
 }  // namespace opgraph::simd

@@ -86,6 +86,8 @@ class Sweep {
     switch (step.kind) {
       case Step::Kind::FUNCTION:
         return call(step, shape);
+      case Step::Kind::CHAIN:
+        return run_chain(step, shape);
       case Step::Kind::TRANSFER:
         return transfer(operand(0), operand(1), shape);
       case Step::Kind::INDEX:
@@ -118,6 +120,14 @@ class Sweep {
     if (step.prefetches.empty()) return step.function(tiles, shape, nullptr);
     const Ahead ahead = {bytes_of(step.prefetches.front(), shape), bytes_of(step.prefetches.back(), shape)};
     step.function(tiles, shape, &ahead);
+  }
+
+  void run_chain(const Step& step, Shape shape) const {
+    Tile tiles[kMostLinks];
+    Tile* end = std::ranges::transform(step.slots, tiles, [&](int slot_idx) { return tile(slot_idx); }).out;
+    if (shape.row_size > 1 && join_rows({tiles, end}, shape)) shape = {1, shape.row_size * shape.col_size};
+    for (const Prefetch& prefetch : step.prefetches) *end++ = bytes_of(prefetch, shape);
+    primitives().run_chain({shape, static_cast<int>(step.links.size()), step.links.data(), tiles});
   }
 
   /// Whether the rows follow one another in every tile. If so the tiles are restated as one long row.

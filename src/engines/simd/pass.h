@@ -47,14 +47,16 @@ struct Prefetch {
 };
 
 struct Step {
-  enum class Kind { FUNCTION, TRANSFER, INDEX, GATHER, RANDOM };
+  enum class Kind { FUNCTION, CHAIN, TRANSFER, INDEX, GATHER, RANDOM };
 
   Kind kind = Kind::FUNCTION;
   /// The step is repeated only when a tile moves along one of these.
   fusion::AxisSet axes = 0;
-  std::vector<int> slots = {};  ///< the result, then the operands
+  std::vector<int> slots = {};  ///< the result, then the operands; in a chain, one for each link
   TileFunction function = nullptr;
-  std::vector<Prefetch> prefetches = {};  ///< at most two
+  /// Of a chain, with a FETCH at the end for each prefetch. Any other step has one if it could be part of a chain.
+  std::vector<Link> links = {};
+  std::vector<Prefetch> prefetches = {};  ///< at most two, except in a chain
 };
 
 /// One sweep over a box of a loop's indices, in which later axes are the faster ones.
@@ -80,6 +82,9 @@ struct Pass {
 /// given an argument and strides, into which it then accumulates; none depends on a REDUCE.
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
                const std::vector<int>& local_arguments);
+
+/// Turns each run of steps that could be a chain into one.
+void join_light_steps(Pass& pass);
 
 std::vector<int> stores_of(const fusion::Loop& loop);
 

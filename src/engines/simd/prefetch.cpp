@@ -36,7 +36,12 @@ void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) 
   std::vector<std::pair<Pass*, Step*>> hosts;
   for (Pass* pass : passes) {
     for (Step& step : pass->steps) {
-      if (step.kind == Step::Kind::FUNCTION && step.axes == pass->axes) hosts.emplace_back(pass, &step);
+      if (step.axes != pass->axes) continue;
+      // A host takes two prefetches, and a chain takes about as long as one function for every six links.
+      const size_t share = step.kind == Step::Kind::CHAIN      ? (step.slots.size() + 5) / 6
+                           : step.kind == Step::Kind::FUNCTION ? 1
+                                                               : 0;
+      hosts.insert(hosts.end(), share, {pass, &step});
     }
   }
   std::vector<Slot> streams = streams_of(passes);
@@ -51,6 +56,7 @@ void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) 
     slot.offset += dot(distance, slot.strides);
     const int own_count = std::min<int>(part_count, slot.element_byte_size);
     step->prefetches.push_back({static_cast<int>(pass->slots.size()) - 1, static_cast<int>(i % own_count), own_count});
+    if (step->kind == Step::Kind::CHAIN) step->links.push_back(Link::FETCH);
   }
 }
 

@@ -4,6 +4,7 @@
 // one copy of such a function, which could be the copy with instructions that the processor lacks.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -42,8 +43,52 @@ constexpr bool is_light(PointwiseMode mode) {
   return mode == ADD || mode == SUB || mode == MUL || mode == MAX || mode == MIN || mode == ABS || mode == IDENTITY;
 }
 
+/// What a chain does next with its value and a tile.
+enum class Link : int8_t {
+  LOAD,
+  ADD,
+  SUB,
+  SUB_FROM,
+  MUL,
+  MAX,
+  SQUARE,  ///< ignores the tile
+  STORE,
+  SUM,    ///< adds to a tile whose strides are 0 on the reduced axes
+  FETCH,  ///< prefetches a tile whose strides count bytes
+};
+
+inline constexpr int kMostLinks = 64;
+
+/// Operations on FLOAT, with a tile for each, whose column stride is 0 or 1. They round as separate steps would.
+struct Chain {
+  Shape shape;
+  int link_count;
+  const Link* links;
+  const Tile* tiles;
+};
+
 /// Converts adjacent elements.
 using Conversion = void (*)(void* to_ptr, const void* from_ptr, int64_t count);
+
+/// Rows of bytes, the first of which starts a cache line.
+struct Region {
+  const std::byte* ptr;
+  int64_t row_count;
+  int64_t row_byte_size;
+  int64_t row_byte_stride;
+};
+
+inline constexpr int kFetchByteSize = 4 * kCacheLineByteSize;
+
+/// Memory that products prefetch as they go, using it up: `kFetchByteSize` every `interval` steps. A step takes a block
+/// of registers one element further down the depth.
+struct Forecast {
+  Region* next;
+  const Region* end;
+  int64_t interval;
+  int64_t countdown;     ///< steps until the next fetch
+  int64_t byte_off = 0;  ///< into the first row of `next`
+};
 
 /// C = A B, or C += A B. A is read where it lies, through offsets: the depth is `run_count` runs of `run_size`, and
 /// element k of a run is at `a_row_offs[row] + a_run_offs[run] + k * a_depth_stride`. B is in panels of
@@ -62,6 +107,7 @@ struct Product {
   void* c_ptr;
   int64_t c_row_stride;
   bool should_add;
+  Forecast* forecast = nullptr;
 };
 
 /// C = A B in FLOAT, for few rows, where the depth is contiguous in both operands. B is read once.
@@ -105,9 +151,7 @@ class Primitives {
   virtual int64_t vector_byte_size() const = 0;
 
   virtual TileFunction formula(DataType type, PointwiseMode mode) const = 0;
-  /// `second(first(a, b), c)` in FLOAT, or `second(c, first(a, b))` if swapped, with the bits that two steps would
-  /// give. Null if there is none for these modes.
-  virtual TileFunction chain(PointwiseMode first, PointwiseMode second, bool is_swapped) const = 0;
+  virtual void run_chain(const Chain& chain) const = 0;
   /// Combines an operand into a result whose strides are 0 on the reduced axes. Any strides will do.
   virtual TileFunction reduction(DataType type, ReductionMode mode) const = 0;
   /// The same for ADD in FLOAT, of the products of two operands.
@@ -123,6 +167,11 @@ class Primitives {
   /// Null if B cannot have that type.
   virtual DotsFunction dots(DataType b_type) const = 0;
   virtual void sum_taps(const Taps& taps) const = 0;
+
+  /// Winograd's transforms, on `count` adjacent channels: from 4 by 4 pixels to 16 planes, and from those to 2 by 2.
+  virtual void transform_inputs(const float* const* x_ptrs, float* planes_ptr, int64_t plane_stride,
+                                int64_t count) const = 0;
+  virtual void transform_outputs(const float* planes_ptr, int64_t plane_stride, const Tile& y, int64_t count) const = 0;
 
   /// Minus infinity if there is no element. It may overlook NaN.
   virtual float largest(const float* x_ptr, int64_t count) const = 0;

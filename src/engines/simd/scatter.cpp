@@ -36,7 +36,7 @@ class ScatterJob final : public Job {
     work_ = {lines_.count(), task_count_for(lines_.count(), static_cast<double>(volume(dims)) / kUpdatesPerTime)};
   }
 
-  int64_t scratch_byte_size() const override { return 0; }
+  int64_t scratch_byte_size() const override { return work_.scratch_byte_size(); }
 
   void run(Arguments arguments, std::byte* scratch) const override {
     work_.run(scratch, [&](const Task& task) {

@@ -7,6 +7,7 @@
 
 #include "core/parallel.h"
 #include "engines/simd/program.h"
+#include "engines/simd/widening.h"
 
 namespace opgraph::simd {
 namespace {
@@ -32,7 +33,8 @@ constexpr int64_t kBlocksPerTask = 8;
 
 class Scheduler {
  public:
-  Scheduler(const fusion::Loop& loop, Program& program) : loop_(fusion::merge_axes(loop)), program_(program) {
+  Scheduler(const fusion::Loop& loop, Program& program)
+      : loop_(widen_short_rows(fusion::merge_axes(loop))), program_(program) {
     for (const Instruction& instruction : loop_.body) {
       program_.first_buffer_ = std::max(program_.first_buffer_, instruction.argument + 1);
     }

@@ -70,15 +70,22 @@ int64_t Arena::add(int64_t byte_size) {
   return std::exchange(byte_size_, byte_size_ + round_up(byte_size, kCacheLineByteSize));
 }
 
+// A thread's share of the scratch ends with a line that says which task would follow on from its last.
 int64_t Work::scratch_byte_size() const {
-  return thread_arena.byte_size() * std::min<int64_t>(task_count, thread_count());
+  return (thread_arena.byte_size() + kCacheLineByteSize) * std::min<int64_t>(task_count, thread_count());
 }
 
 void Work::run(std::byte* scratch, const std::function<void(const Task&)>& body) const {
+  const int64_t share_byte_size = thread_arena.byte_size() + kCacheLineByteSize;
+  const bool is_share_per_task = task_count <= thread_count();
+  const auto successor = [&](int64_t thread_idx) -> int64_t& {
+    return *at<int64_t>(scratch, thread_idx * share_byte_size + thread_arena.byte_size());
+  };
+  for (int i = 0; !is_share_per_task && i < thread_count(); ++i) successor(i) = -1;
   const auto run_task = [&](int64_t task_idx, int thread_idx) {
-    const int64_t owner_idx = task_count <= thread_count() ? task_idx : thread_idx;
     body({task_idx, task_idx * item_count / task_count, (task_idx + 1) * item_count / task_count,
-          scratch + owner_idx * thread_arena.byte_size()});
+          scratch + (is_share_per_task ? task_idx : thread_idx) * share_byte_size,
+          !is_share_per_task && std::exchange(successor(thread_idx), task_idx + 1) == task_idx});
   };
   parallel_for(task_count, std::cref(run_task));
 }

@@ -54,7 +54,8 @@ struct Task {
   int64_t index;
   int64_t begin;
   int64_t end;
-  std::byte* scratch;  ///< of its thread
+  std::byte* scratch;     ///< of its thread
+  bool follows_previous;  ///< whether the scratch is as task `index - 1` left it
 };
 
 /// A kernel's scratch, or a part of it, laid out ahead of the launch.

@@ -12,15 +12,13 @@ namespace opgraph::simd {
 struct Winograd {
   fusion::Loop epilogue;  ///< over [N, height, width, output channels]
   Windows windows;
-  int64_t in_channel_size;
-  Array x;  ///< FLOAT [N, C, height, width], holding every window of `whole_squares`
-  Array w;  ///< of a float type, [output channels, input channels, 3, 3]
+  Dims x_dims;  ///< [N, C, height, width]
+  Array x;      ///< FLOAT, with adjacent channels
+  Array w;      ///< of a float type, [output channels, input channels, 3, 3]
 };
 
 /// Whether the windows are 3 by 3 with unit steps, and the output channels fill whole panels.
 bool suits_winograd(const Windows& windows, int64_t out_channel_size);
-/// The windows with their outputs rounded up to even.
-Windows whole_squares(Windows windows);
 /// In microseconds, without the epilogue, for an output of dims [N, channels, height, width].
 double winograd_time(const Dims& out_dims, int64_t in_channel_size, const Device& device);
 

@@ -19,8 +19,24 @@ using DataType::BFLOAT16, DataType::FLOAT, DataType::FP4_E2M1, DataType::HALF, D
 using enum Layout;
 using enum PointwiseMode;
 
+/// Runs the selected plan with each input in turn prepared as a constant, from memory that is then spoiled.
+void check_with_constants(Trial& trial, const Handle& handle) {
+  for (const Image& image : trial.images()) {
+    if (image.argument().is_output) continue;
+    const int64_t uid = image.argument().uid;
+    INFO("constant " << uid);
+    Memory memory(handle, trial.images(), 0);
+    REQUIRE(trial.graph().prepare(handle, UidMap{{uid, memory.pack().at(uid)}}).is_good());
+    memory.poison();
+    CHECK(trial.faults(trial.run(trial.graph(), handle)) == std::string());
+  }
+}
+
+enum class Constants { NONE, EACH };
+
 /// OPGRAPH_TEST_SCALE multiplies the number of seeds.
-void check_seeds(int seed_count, void (*declare)(Problem&, Random&), Plans plans = Plans::BEST) {
+void check_seeds(int seed_count, void (*declare)(Problem&, Random&), Constants constants = Constants::NONE,
+                 Plans plans = Plans::BEST) {
   if (const char* scale = std::getenv("OPGRAPH_TEST_SCALE")) seed_count *= std::stoi(scale);
   for (int seed = 0; seed < seed_count; ++seed) {
     Trial trial({"", FLOAT, [&](Problem& p) {
@@ -36,6 +52,7 @@ void check_seeds(int seed_count, void (*declare)(Problem&, Random&), Plans plans
       for (int64_t index = 0; index < plan_count; ++index) {
         INFO("seed " << seed << ": " << trial.select(index));
         CHECK(trial.faults(trial.run(trial.graph(), handle)) == std::string());
+        if (constants == Constants::EACH) check_with_constants(trial, handle);
       }
     }
   }
@@ -69,6 +86,22 @@ void declare_rows(Problem& p, Random& random) {
   const TensorPtr y = p.output(p.apply(MUL, power, p.apply(RSQRT, mean)), {.layout = any_layout(random)});
   if (random.chance(0.5)) p.output(p.apply(ADD, p.apply(LOG, mean), peak));
   if (random.chance(0.5)) p.output(p.reduce(ReductionMode::AVG, y, random.chance(0.5) ? col : Dims{1, 1, 1}));
+}
+
+/// Over [batch, pixel, group, channel].
+void declare_group_norm(Problem& p, Random& random) {
+  p.slack = 4;
+  const Dims dims = {random.between(1, 3), random.pick<int64_t>({64, 301}), random.pick<int64_t>({2, 7, 40}),
+                     random.pick<int64_t>({3, 10, 16})};
+  const Dims group = {dims[0], 1, dims[2], 1};
+  const TensorPtr x = p.input(dims);
+  const TensorPtr centred =
+      p.apply(SUB, x, p.reduce(random.pick<ReductionMode>({ReductionMode::AVG, ReductionMode::MAX}), x, group));
+  const TensorPtr inverse = p.apply(RSQRT, p.reduce(ReductionMode::AVG, p.apply(MUL, centred, centred), group));
+  const TensorPtr y = p.output(p.apply(MUL, p.apply(MUL, centred, inverse), p.input({1, 1, dims[2], dims[3]})));
+  if (random.chance(0.5)) p.output(inverse);
+  if (random.chance(0.5))
+    p.output(p.reduce(ReductionMode::AVG, y, random.chance(0.5) ? Dims{1, dims[1], 1, dims[3]} : Dims{1, 1, 1, 1}));
 }
 
 void declare_matmul(Problem& p, Random& random) {
@@ -127,7 +160,8 @@ void declare_convolution(Problem& p, Random& random) {
 }
 
 void declare_3x3(Problem& p, Random& random) {
-  const Dims out = {random.between(1, 2), 64, random.between(3, 9), random.pick<int64_t>({3, 6, 15, 101})};
+  const Dims out = {random.between(1, 2), random.pick<int64_t>({64, 64, 80, 192}), random.between(3, 9),
+                    random.pick<int64_t>({3, 6, 15, 101})};
   const Dims padding = {random.between(0, 1), random.between(0, 1)};
   const bool is_forward = random.chance(0.5);
   const int64_t growth = is_forward ? 2 : -2;
@@ -204,12 +238,39 @@ void declare_attention(Problem& p, Random& random) {
 }  // namespace
 
 TEST_CASE("Chained reductions match the reference on any axes", "[cpu]") { check_seeds(40, declare_rows); }
-TEST_CASE("Matmuls match the reference across blocks", "[cpu]") { check_seeds(40, declare_matmul); }
-TEST_CASE("Convolutions match the reference in any geometry", "[cpu]") { check_seeds(60, declare_convolution); }
+TEST_CASE("Group norms match the reference with their channels last", "[cpu]") { check_seeds(12, declare_group_norm); }
+TEST_CASE("Matmuls match the reference across blocks", "[cpu]") { check_seeds(40, declare_matmul, Constants::EACH); }
+TEST_CASE("Convolutions match the reference in any geometry", "[cpu]") {
+  check_seeds(60, declare_convolution, Constants::EACH);
+}
 TEST_CASE("Every plan of a 3 by 3 convolution matches the reference", "[cpu]") {
-  check_seeds(12, declare_3x3, Plans::ALL);
+  check_seeds(12, declare_3x3, Constants::EACH, Plans::ALL);
 }
 TEST_CASE("Attention matches the reference across tiles and splits", "[cpu]") { check_seeds(40, declare_attention); }
+
+TEST_CASE("A prepared kernel reads the copy that it keeps, not the weights of the call", "[cpu]") {
+  const std::string engines = GENERATE("simd", "onednn");
+  const int64_t window = GENERATE(1, 3);
+  if (!has_engine(engines)) return;
+  TensorPtr w;
+  Trial trial({"", FLOAT, [&](Problem& p) {
+                 const TensorPtr x = p.input({1, 48, 12, 12}, {.layout = CHANNELS_LAST});
+                 w = p.input({128, 48, window, window}, {.range = {-0.1, 0.1}});
+                 p.output(p.conv_fprop(
+                     x, w, ConvFpropAttributes().set_padding({1, 1}).set_stride({1, 1}).set_dilation({1, 1})));
+               }});
+  const Handle handle = Handle::cpu();
+  REQUIRE(trial.plan(handle, engines, Plans::BEST) == 1);
+  INFO(trial.select(0));
+  Memory memory(handle, trial.images(), trial.graph().get_workspace_size());
+  void*& weights_ptr = memory.pack().at(w->get_uid());
+  REQUIRE(trial.graph().prepare(handle, TensorMap{{w, weights_ptr}}).is_good());
+  Memory spoiled(handle, trial.images(), 0);
+  spoiled.poison();
+  weights_ptr = spoiled.pack().at(w->get_uid());
+  REQUIRE(trial.graph().execute(handle, memory.pack(), memory.workspace()).is_good());
+  CHECK(trial.faults(memory.download()) == std::string());
+}
 
 TEST_CASE("A plan that has used threads runs again in a forked child", "[cpu]") {
   const std::string engines = GENERATE("simd", "onednn");

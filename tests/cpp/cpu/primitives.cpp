@@ -150,3 +150,47 @@ TEST_CASE("Products are exact on small integers, at every size of block", "[cpu]
     }
   }
 }
+
+TEST_CASE("Chains are exact on small integers, at every size of block", "[cpu]") {
+  using enum Link;
+  constexpr int64_t kStride = 1200;
+  const int64_t row_size = GENERATE(1, 4, 7);
+  const int64_t col_size = GENERATE(1, 16, 37, 64, 150, 256, 1111);
+  std::vector<float> x(row_size * kStride);
+  for (int64_t i = 0; i < std::ssize(x); ++i) x[i] = static_cast<float>(i * 7 % 11 - 5);
+  const Tile whole = {x.data(), kStride, 1};
+  const Tile by_row = {x.data(), 1, 0};
+  const Tile by_col = {x.data() + 1, 0, 1};
+
+  std::vector<float> expected_y(x.size(), -1);
+  std::vector<float> expected_sums(row_size + col_size, 1);
+  for (int64_t i = 0; i < row_size; ++i) {
+    for (int64_t j = 0; j < col_size; ++j) {
+      const float centred = x[i * kStride + j] - x[i];
+      const float y = std::max(x[i] - (centred * centred * x[j + 1] + x[i * kStride + j]), x[j + 1]);
+      expected_y[i * kStride + j] = y;
+      expected_sums[i] += y;
+      expected_sums[row_size + j] += y;
+    }
+  }
+  for (const Primitives* build : runnable_builds()) {
+    std::vector<float> y(x.size(), -1);
+    std::vector<float> sums(row_size + col_size, 1);
+    const Link links[] = {LOAD, SUB, SQUARE, MUL, ADD, SUB_FROM, MAX, STORE, SUM, SUM, FETCH};
+    const Tile tiles[] = {whole,
+                          by_row,
+                          whole,
+                          by_col,
+                          whole,
+                          by_row,
+                          by_col,
+                          {y.data(), kStride, 1},
+                          {sums.data(), 1, 0},
+                          {&sums[row_size], 0, 1},
+                          {x.data(), 0, 4}};
+    build->run_chain({{row_size, col_size}, std::size(links), links, tiles});
+    INFO(build->name() << ", " << row_size << " by " << col_size);
+    CHECK(std::ranges::equal(y, expected_y));
+    CHECK(std::ranges::equal(sums, expected_sums));
+  }
+}

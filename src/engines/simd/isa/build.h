@@ -1,8 +1,10 @@
 // The primitives of one instruction set.
 #pragma once
 
+#include "engines/simd/isa/chain.h"
 #include "engines/simd/isa/product.h"
 #include "engines/simd/isa/reduction.h"
+#include "engines/simd/isa/winograd.h"
 
 namespace opgraph::simd::OPGRAPH_ISA {
 
@@ -25,11 +27,7 @@ class Build final : public Primitives {
     return with_type(type, [&]<class T>(T) { return find_formula<T>(mode); });
   }
 
-  TileFunction chain(PointwiseMode first, PointwiseMode second, bool is_swapped) const override {
-    if (first == PointwiseMode::ADD) return find_chain<formulas::add<Floats>>(second, is_swapped);
-    if (first == PointwiseMode::SUB) return find_chain<formulas::sub<Floats>>(second, is_swapped);
-    return first == PointwiseMode::MUL ? find_chain<formulas::mul<Floats>>(second, is_swapped) : nullptr;
-  }
+  void run_chain(const Chain& chain) const override { run_links(chain); }
 
   TileFunction reduction(DataType type, ReductionMode mode) const override {
     return with_type(type, [&]<class T>(T) { return find_reduction<T>(mode); });
@@ -60,6 +58,16 @@ class Build final : public Primitives {
   }
 
   void sum_taps(const Taps& taps) const override { sum_taps_from<8>(taps, 0); }
+
+  void transform_inputs(const float* const* x_ptrs, float* planes_ptr, int64_t plane_stride,
+                        int64_t count) const override {
+    transform_input_square(x_ptrs, planes_ptr, plane_stride, count);
+  }
+
+  void transform_outputs(const float* planes_ptr, int64_t plane_stride, const Tile& y, int64_t count) const override {
+    transform_output_square(planes_ptr, plane_stride, y, count);
+  }
+
   float largest(const float* x_ptr, int64_t count) const override { return largest_of(x_ptr, count); }
 
   float exponentiate(float* x_ptr, int64_t count, float shift) const override {

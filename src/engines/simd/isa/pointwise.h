@@ -123,26 +123,4 @@ TileFunction find_formula(PointwiseMode mode) {
   return nullptr;
 }
 
-template <auto kFirst, auto kSecond, bool is_swapped>
-OPGRAPH_INLINE Floats chained(Floats a, Floats b, Floats c) {
-  return is_swapped ? kSecond(c, kFirst(a, b)) : kSecond(kFirst(a, b), c);
-}
-
-template <auto kFirst>
-TileFunction find_chain(PointwiseMode second, bool is_swapped) {
-  switch (second) {
-    case PointwiseMode::ADD:
-      return tile_function<float, chained<kFirst, formulas::add<Floats>, false>>();
-    case PointwiseMode::MUL:
-      return tile_function<float, chained<kFirst, formulas::mul<Floats>, false>>();
-    case PointwiseMode::SUB:
-      return is_swapped ? tile_function<float, chained<kFirst, formulas::sub<Floats>, true>>()
-                        : tile_function<float, chained<kFirst, formulas::sub<Floats>, false>>();
-    case PointwiseMode::MAX:
-      return is_swapped ? nullptr : tile_function<float, chained<kFirst, formulas::max<Floats>, false>>();
-    default:
-      return nullptr;
-  }
-}
-
 }  // namespace opgraph::simd::OPGRAPH_ISA

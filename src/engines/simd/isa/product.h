@@ -17,6 +17,22 @@ OPGRAPH_INLINE void with_count(int64_t count, Function function) {
   function(std::integral_constant<int, kMost>());
 }
 
+/// Makes the next fetch, and returns the steps until the one after.
+OPGRAPH_INLINE int64_t fetch(Forecast& forecast) {
+  if (forecast.next == forecast.end) return INT64_MAX;
+  Region& region = *forecast.next;
+  OPGRAPH_UNROLL
+  for (int i = 0; i < kFetchByteSize; i += kCacheLineByteSize)
+    __builtin_prefetch(region.ptr + least(forecast.byte_off + i, region.row_byte_size - 1));
+  forecast.byte_off += kFetchByteSize;
+  if (forecast.byte_off >= region.row_byte_size) {
+    forecast.byte_off = 0;
+    region.ptr += region.row_byte_stride;
+    if (--region.row_count == 0) ++forecast.next;
+  }
+  return forecast.interval;
+}
+
 template <class T, int kRowCount, int kVectorCount>
 [[gnu::noinline]] void multiply_block(const Product& product, int64_t row_idx, const T* b_ptr, T* c_ptr) {
   constexpr int kSize = Vector<T>::kSize;
@@ -31,15 +47,20 @@ template <class T, int kRowCount, int kVectorCount>
   for (int i = 0; i < kRowCount; ++i)
     a_ptrs[i] = static_cast<const T*>(product.a_ptr) + product.a_row_offs[row_idx + i];
 
+  const int64_t a_depth_stride = product.a_depth_stride;
+  const int64_t b_depth_stride = product.b_depth_stride;
+  int64_t countdown = product.forecast == nullptr ? INT64_MAX : product.forecast->countdown;
   for (int64_t run_idx = 0; run_idx < product.run_count; ++run_idx) {
     int64_t a_off = product.a_run_offs[run_idx];
     for (int64_t left = product.run_size; left > 0; --left) {
+      if (std::is_same_v<T, float> && --countdown == 0) [[unlikely]]
+        countdown = fetch(*product.forecast);
       Vector<T> b[kVectorCount];
       OPGRAPH_UNROLL
       for (int j = 0; j < kVectorCount; ++j) {
         b[j] = load(b_ptr + j * kSize);
         if (kRowCount < kProductRowSize && j * kVectorByteSize % kCacheLineByteSize == 0) {
-          __builtin_prefetch(b_ptr + kStreamedDepthSize * product.b_depth_stride + j * kSize);
+          __builtin_prefetch(b_ptr + kStreamedDepthSize * b_depth_stride + j * kSize);
         }
       }
       OPGRAPH_UNROLL
@@ -50,10 +71,11 @@ template <class T, int kRowCount, int kVectorCount>
           sums[i * kVectorCount + j] = multiply_add(a, b[j], sums[i * kVectorCount + j]);
         }
       }
-      a_off += product.a_depth_stride;
-      b_ptr += product.b_depth_stride;
+      a_off += a_depth_stride;
+      b_ptr += b_depth_stride;
     }
   }
+  if (product.forecast != nullptr) product.forecast->countdown = countdown;
 
   const int64_t c_row_stride = product.c_row_stride;
   const bool should_add = product.should_add;
