@@ -125,6 +125,6 @@ __version__ = _compiled_module.frontend_version
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("ops", "experimental", "torch"):  # they import PyTorch
+    if name in ("ops", "experimental", "torch", "onnx"):  # they import PyTorch or ONNX
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -93,7 +93,10 @@ class TorchArrays(Arrays):
 
 
 class NumpyArrays(Arrays):
-    """NumPy has no device memory, so for a graph on a GPU its arrays are copied there and back."""
+    """NumPy has no device memory, so for a graph on a GPU its arrays are copied there and back.
+
+    An address among them is taken to be on the device already.
+    """
 
     def dtype(self, name: str) -> Any:
         return _numpy_dtype(name)
@@ -112,7 +115,7 @@ class NumpyArrays(Arrays):
         addresses, copies = {}, []
         for argument, (address, byte_size) in zip(graph.arguments(), graph.check_host_buffers(buffers), strict=True):
             addresses[argument.tensor] = address
-            if not argument.is_on_host:
+            if not argument.is_on_host and not isinstance(buffers[argument.tensor], int):
                 copy = Buffer(self.handle, byte_size)
                 copy.copy_from_host(address)  # an output too, so that what the graph leaves alone comes back unchanged
                 addresses[argument.tensor] = copy.address

@@ -52,6 +52,9 @@ class data_type(_Indexable, Enum):
     COMPLEX_FP32 = 19
     COMPLEX_FP64 = 20
     BIT = 21
+    INT16 = 22
+    UINT16 = 23
+    UINT32 = 24
 
 class diagonal_alignment(_Indexable, Enum):
     TOP_LEFT = 0
@@ -178,6 +181,16 @@ class pointwise_mode(_Indexable, Enum):
     RECIPROCAL = 50
     HARD_SIGMOID_FWD = 51
     HARD_SWISH_FWD = 52
+    ROUND = 53
+    TRUNC = 54
+    EXPM1 = 55
+    LOG1P = 56
+    ATAN2 = 57
+    BITWISE_AND = 58
+    BITWISE_OR = 59
+    BITWISE_XOR = 60
+    SHIFT_LEFT = 61
+    SHIFT_RIGHT = 62
 
 class reduction_mode(_Indexable, Enum):
     NOT_SET = 0
@@ -214,6 +227,9 @@ class scalar_type(_Indexable, Enum):
 class scatter_mode(_Indexable, Enum):
     REPLACE = 0
     ADD = 1
+    MUL = 2
+    MIN = 3
+    MAX = 4
 
 class tensor_reordering(_Indexable, Enum):
     NONE = 0

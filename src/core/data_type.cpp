@@ -73,7 +73,10 @@ uint64_t encode_power_of_two(double value) {
 }
 
 uint64_t low_bits(DataType type) { return ~uint64_t{0} >> (64 - bit_size(type)); }
-bool is_signed_integer(DataType type) { return type == INT4 || type == INT8 || type == INT32 || type == INT64; }
+bool is_signed_integer(DataType type) {
+  return type == INT4 || type == INT8 || type == INT16 || type == INT32 || type == INT64;
+}
+bool is_unsigned_integer(DataType type) { return type == UINT8 || type == UINT16 || type == UINT32; }
 
 int64_t largest_integer(DataType type) {
   if (is_boolean(type)) return 1;
@@ -103,9 +106,12 @@ int bit_size(DataType type) {
       return 4;
     case HALF:
     case BFLOAT16:
+    case INT16:
+    case UINT16:
       return 16;
     case FLOAT:
     case INT32:
+    case UINT32:
     case INT8x4:
     case UINT8x4:
       return 32;
@@ -130,7 +136,7 @@ int64_t byte_size(DataType type, int64_t count) {
 bool is_float(DataType type) {
   return may_keep_precision(type) || is_fp8(type) || type == FP8_E8M0 || type == FP4_E2M1;
 }
-bool is_integral(DataType type) { return is_signed_integer(type) || type == UINT8 || is_boolean(type); }
+bool is_integral(DataType type) { return is_signed_integer(type) || is_unsigned_integer(type) || is_boolean(type); }
 bool is_boolean(DataType type) { return type == BOOLEAN || type == BIT; }
 bool may_keep_precision(DataType type) { return type == FLOAT || type == DOUBLE || is_16_bit_float(type); }
 
@@ -146,7 +152,7 @@ bool holds_exactly(DataType wide, DataType narrow) {
 
 DataType arithmetic_type(DataType type) {
   if (type == DOUBLE || type == COMPLEX_FP64) return DOUBLE;
-  if (type == INT64) return INT64;
+  if (type == INT64 || type == UINT32) return INT64;
   return is_integral(type) ? INT32 : FLOAT;
 }
 

@@ -28,6 +28,12 @@ bool has_integer_form(const ir::Graph& graph, const ir::Node& node) {
   return !node.is(ir::OpClass::COMPOSITE) || node.is(kDiagonalBandMask);
 }
 
+DataType bitwise_type(const ir::Graph& graph, const ir::Node& node) {
+  const bool is_shift = is_pointwise(node, PointwiseMode::SHIFT_LEFT) || is_pointwise(node, PointwiseMode::SHIFT_RIGHT);
+  const auto is_long = [&](ir::ValueId id) { return arithmetic_type(graph[id].type) == DataType::INT64; };
+  return is_shift || std::ranges::any_of(ir::connected(node.inputs), is_long) ? DataType::INT64 : DataType::INT32;
+}
+
 }  // namespace
 
 DataType resolved_compute_type(const ir::Graph& graph, const ir::Node& node) {
@@ -47,6 +53,7 @@ DataType lowered_compute_type(const ir::Graph& graph, const ir::Node& node) {
     const bool is_long = std::ranges::max(graph[node.outputs[0]].dims) > std::numeric_limits<int32_t>::max();
     return is_long ? DataType::INT64 : DataType::INT32;
   }
+  if (node.is(kPointwise) && !formula(node.get<PointwiseMode>("mode")).has_float_form) return bitwise_type(graph, node);
   const bool only_moves = is_pointwise(node, PointwiseMode::IDENTITY) || node.is(ir::OpClass::VIEW) ||
                           node.is(kGather) || node.is(kPad) || node.is(kScatter);
   if (only_moves) return arithmetic_type(graph[node.inputs[0]].type);

@@ -32,7 +32,14 @@ void infer_pointwise(Inference& in) {
   const int given = 1 + (in.has("IN_1") ? 1 : 0) + (in.has("IN_2") ? 1 : 0);
   in.check_value(given == needed && in.has("IN_1") == (needed > 1), mode, " takes ", needed, " operands but has ",
                  given);
-  if (mode == PointwiseMode::GEN_INDEX) in.axis_of("IN_0");
+  if (mode == PointwiseMode::GEN_INDEX) {
+    in.axis_of("IN_0");
+  } else if (!formula(mode).has_float_form) {
+    for (const std::string_view port : {"IN_0", "IN_1"}) {
+      in.check_value(is_integral(in[port].type), mode, " needs integers, but ", in.mention(port), " has type ",
+                     in[port].type);
+    }
+  }
 
   const Dims joint = operand_dims(in);
   const Dims dims = in["OUT_0"].dims.empty() ? joint : in["OUT_0"].dims;
@@ -59,11 +66,14 @@ const ir::Op kPointwise = {
 };
 
 const Formula& formula(PointwiseMode mode) {
+  using enum formulas::Domain;
+  using formulas::kIsDefined;
   switch (mode) {
-#define OPGRAPH_CASE(MODE, function, operand_count, has_integer_form, parameters)              \
-  case PointwiseMode::MODE: {                                                                  \
-    static constexpr Formula kFormula{#function, operand_count, has_integer_form, parameters}; \
-    return kFormula;                                                                           \
+#define OPGRAPH_CASE(MODE, function, operand_count, domain, parameters)                                              \
+  case PointwiseMode::MODE: {                                                                                        \
+    static constexpr Formula kFormula{#function, operand_count, kIsDefined<domain, true>, kIsDefined<domain, false>, \
+                                      parameters};                                                                   \
+    return kFormula;                                                                                                 \
   }
     OPGRAPH_FORMULAS(OPGRAPH_CASE)
 #undef OPGRAPH_CASE

@@ -12,6 +12,7 @@ struct Formula {
   std::string_view function;  ///< in namespace opgraph::formulas
   int operand_count = 0;
   bool has_integer_form = false;
+  bool has_float_form = false;
   std::string_view parameters;  ///< attribute names, separated by commas
 };
 

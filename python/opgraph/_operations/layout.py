@@ -80,7 +80,7 @@ class Layout(Nodes):
         compute_data_type: data_type = NOT_SET,
         name: str = "",
     ) -> tensor:
-        """The input, with updates[.., i, ..] put or added at [.., index[.., i, ..], ..]."""
+        """The input, with updates[.., i, ..] put, or combined by the mode, at [.., index[.., i, ..], ..]."""
         expect(scatter_mode, mode, "scatter: mode")
         return self._add_one("scatter", [input, index, updates], compute_data_type, name, axis=axis, mode=mode)
 

@@ -33,6 +33,14 @@ class Pointwise(Nodes):
         """Round down."""
         return self._pointwise("FLOOR", [input], compute_data_type, name)
 
+    def round(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """Round to the nearest whole number; ties go to even."""
+        return self._pointwise("ROUND", [input], compute_data_type, name)
+
+    def trunc(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """Round towards zero."""
+        return self._pointwise("TRUNC", [input], compute_data_type, name)
+
     def sqrt(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """The square root."""
         return self._pointwise("SQRT", [input], compute_data_type, name)
@@ -52,6 +60,14 @@ class Pointwise(Nodes):
     def log(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """The natural logarithm."""
         return self._pointwise("LOG", [input], compute_data_type, name)
+
+    def expm1(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """exp(input) - 1, accurate near 0."""
+        return self._pointwise("EXPM1", [input], compute_data_type, name)
+
+    def log1p(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """log(1 + input), accurate near 0."""
+        return self._pointwise("LOG1P", [input], compute_data_type, name)
 
     def sin(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """The sine."""
@@ -96,6 +112,30 @@ class Pointwise(Nodes):
     def add_square(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """a + b * b."""
         return self._pointwise("ADD_SQUARE", [a, b], compute_data_type, name)
+
+    def atan2(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """The angle of the point (b, a), from -pi to pi."""
+        return self._pointwise("ATAN2", [a, b], compute_data_type, name)
+
+    def bitwise_and(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """a & b, of integers."""
+        return self._pointwise("BITWISE_AND", [a, b], compute_data_type, name)
+
+    def bitwise_or(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """a | b, of integers."""
+        return self._pointwise("BITWISE_OR", [a, b], compute_data_type, name)
+
+    def bitwise_xor(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """a ^ b, of integers."""
+        return self._pointwise("BITWISE_XOR", [a, b], compute_data_type, name)
+
+    def shift_left(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """a << b, in 64 bits."""
+        return self._pointwise("SHIFT_LEFT", [a, b], compute_data_type, name)
+
+    def shift_right(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
+        """a >> b, in 64 bits, keeping the sign."""
+        return self._pointwise("SHIFT_RIGHT", [a, b], compute_data_type, name)
 
     def logical_and(self, a: tensor, b: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """1 where neither is 0, else 0."""

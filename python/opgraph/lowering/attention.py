@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+from .._compiled_module import data_type, scalar_type, tensor
+from .._pygraph import pygraph
 from .shapes import broadcast_shapes
 from .types import compute_type
 from .value import Value
@@ -11,13 +14,22 @@ from .views import expand, reshape, with_rank
 
 
 def attention(
-    q: Value, k: Value, v: Value, mask: Value | None = None, scale: float | None = None, **options: Any
+    q: Value,
+    k: Value,
+    v: Value,
+    mask: Value | None = None,
+    scale: float | None = None,
+    softcap: float = 0,
+    **options: Any,
 ) -> Value:
     """softmax(q k' * scale + mask) v, for [..., heads, length, features] of rank 2 to 4.
 
     K and V may have fewer heads. A BOOLEAN mask keeps the keys where it is true, and a row with no key gives zeros.
-    The scale is 1 / sqrt(features) by default. `options` are those of `pygraph.sdpa`, such as `use_causal_mask`.
+    The scale is 1 / sqrt(features) by default. With a `softcap` c, a scaled score s becomes c tanh(s / c). `options`
+    are those of `pygraph.sdpa`, such as `use_causal_mask`.
     """
+    if softcap:
+        options["score_mod"] = functools.partial(_capped, softcap, compute_type(q.dtype))
     y, _ = _sdpa(q, k, v, mask, scale, False, options)
     return y
 
@@ -28,6 +40,13 @@ def attention_with_stats(
     """`attention`, and the logarithm of the sum of each row's exponentials, as [B, H, length, 1]."""
     y, stats = _sdpa(q, k, v, mask, scale, True, options)
     return y, q.builder.result(stats, (*with_rank(y, 4).shape[:3], 1), compute_type(q.dtype))
+
+
+def _capped(cap: float, dtype: data_type, graph: pygraph, scores: tensor) -> tensor:
+    def scaled(x: tensor, factor: float) -> tensor:
+        return graph.mul(x, graph.tensor_scalar(factor, scalar_type.COMPILE_TIME_CONST, data_type=dtype), dtype)
+
+    return scaled(graph.tanh(scaled(scores, 1 / cap), dtype), cap)
 
 
 def _sdpa(

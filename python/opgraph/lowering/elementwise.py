@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from .._compiled_module import data_type
-from .types import BOOLEAN, compute_type, holds, is_float
+from .types import BOOLEAN, INT32, INT64, compute_type, holds, is_float
 from .value import Operand, Value, arithmetic, exact, pointwise, predicate, real, result_type, wrap_round
 
 
@@ -20,7 +20,7 @@ def cast(x: Value, dtype: data_type) -> Value:
     if is_float(dtype) or dtype is BOOLEAN:
         return convert(x, dtype)
     if is_float(x.dtype):
-        return convert(trunc(x), dtype)
+        x = convert(trunc(x), dtype if holds(dtype, INT32) else INT64)
     return convert(x, dtype) if holds(dtype, x.dtype) else wrap_round(x, dtype)
 
 
@@ -57,8 +57,9 @@ def sign(x: Value) -> Value:
 
 
 def power(base: Operand, exponent: Operand) -> Value:
-    if isinstance(base, Value) and not isinstance(exponent, Value) and exponent in (2, 3) and is_float(base.dtype):
-        return base * base if exponent == 2 else base * base * base
+    number = exponent.number if isinstance(exponent, Value) and exponent.rank == 0 else exponent
+    if isinstance(base, Value) and base.dtype is result_type(base, exponent) and number in (2, 3):
+        return base * base if number == 2 else base * base * base
     return arithmetic("pow", base, exponent)
 
 
@@ -105,7 +106,7 @@ def ceil(x: Value) -> Value:
 
 
 def trunc(x: Value) -> Value:
-    return where(x < 0, ceil(x), floor(x)) if is_float(x.dtype) else x
+    return exact("trunc", x) if is_float(x.dtype) else x
 
 
 def round(x: Value) -> Value:
@@ -133,24 +134,16 @@ def log(x: Value) -> Value:
     return real("log", x)
 
 
+def expm1(x: Value) -> Value:
+    return real("expm1", x)
+
+
+def log1p(x: Value) -> Value:
+    return real("log1p", x)
+
+
 def erf(x: Value) -> Value:
     return real("erf", x)
-
-
-def sin(x: Value) -> Value:
-    return real("sin", x)
-
-
-def cos(x: Value) -> Value:
-    return real("cos", x)
-
-
-def tan(x: Value) -> Value:
-    return real("tan", x)
-
-
-def tanh(x: Value) -> Value:
-    return real("tanh", x)
 
 
 def equal(a: Operand, b: Operand) -> Value:

@@ -14,12 +14,14 @@ from .elementwise import clip, convert, equal, fmod, logical_and, logical_or, tr
 from .shapes import with_size, wrap_axis
 from .types import INT64
 from .value import Value
-from .views import concat, expand, gather, pad, permute, reshape, slice, with_rank
+from .views import concat, expand, gather, pad, permute, reshape, select, slice, with_rank
 
 
 def take(x: Value, index: Value, axis: int = 0) -> Value:
     """As in NumPy: the axes of the index stand in the place of `axis`. With axis 0 it is an embedding."""
     axis = wrap_axis(axis, x.rank)
+    if index.rank == 0 and index.number is not None and x.rank:
+        return select(x, axis, int(index.number))
     outer, inner, spare = x.shape[:axis], x.shape[axis + 1 :], (1,) * (index.rank - 1)
     table = reshape(x, (*outer, *(x.shape[axis : axis + 1] or (1,)), *spare, *inner))
     spread = reshape(index, (1,) * axis + (index.shape or (1,)) + (1,) * len(inner))

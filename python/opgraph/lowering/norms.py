@@ -59,5 +59,5 @@ def batch_norm(
     """x [N, C, ...] normalised by given statistics. All the others have one entry for each channel."""
     scale = rsqrt(widen(per_channel(variance, x)) + epsilon)
     scale = scale if weight is None else scale * per_channel(weight, x)
-    centred = widen(x) - per_channel(centre, x)
-    return _affine(centred, scale, None if bias is None else per_channel(bias, x), x)
+    shift = per_channel(centre, x) * scale
+    return _affine(x, scale, -shift if bias is None else per_channel(bias, x) - shift, x)

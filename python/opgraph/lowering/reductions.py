@@ -41,7 +41,7 @@ def mean(x: Value, axes: Axes = None, keepdims: bool = False, dtype: data_type |
 
 
 def amax(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
-    return reduce(x, reduction_mode.MAX, axes, keepdims)
+    return any(x, axes, keepdims) if x.dtype is BOOLEAN else reduce(x, reduction_mode.MAX, axes, keepdims)
 
 
 def amin(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:

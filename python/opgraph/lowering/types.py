@@ -14,6 +14,9 @@ INTEGER_RANGES = {
     data_type.INT4: (-8, 7),
     UINT8: (0, 2**8 - 1),
     INT8: (-(2**7), 2**7 - 1),
+    data_type.UINT16: (0, 2**16 - 1),
+    data_type.INT16: (-(2**15), 2**15 - 1),
+    data_type.UINT32: (0, 2**32 - 1),
     INT32: (-(2**31), 2**31 - 1),
     INT64: (-(2**63), 2**63 - 1),
 }

@@ -22,7 +22,8 @@ class Value:
 
     def __init__(self, builder: Builder, source: tensor | float, shape: Shape, dtype: data_type) -> None:
         self.builder, self.shape, self.dtype = builder, shape, dtype
-        self._tensor, self.number = (source, None) if isinstance(source, tensor) else (None, source)
+        self._tensor: tensor | None = source if isinstance(source, tensor) else None
+        self.number: float | None = None if isinstance(source, tensor) else source
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}"
@@ -134,7 +135,7 @@ def result_type(*operands: Operand) -> data_type:
     for operand in operands:
         if isinstance(operand, float):
             dtype = float_type(dtype)
-        elif dtype is BOOLEAN and type(operand) is int:
+        elif dtype is BOOLEAN and not isinstance(operand, bool | Value):
             dtype = INT64
     return dtype
 
@@ -188,6 +189,10 @@ def predicate(method: str, *operands: Operand) -> Value:
 def wrap_round(x: Value, dtype: data_type) -> Value:
     """The low bits of an integer, as `dtype`. The graph's own conversion would saturate."""
     low, high = INTEGER_RANGES[dtype]
-    count = high - low + 1
-    shifted = pointwise("add", [pointwise("mod", [x, count], INT64, INT64), count - low], INT64, INT64)
-    return pointwise("add", [pointwise("mod", [shifted, count], INT64, INT64), low], INT64, dtype)
+    compute = compute_type(promote(x.dtype, dtype))
+    if low == 0:
+        return pointwise("bitwise_and", [x, high], compute, dtype)
+    biased = pointwise(
+        "bitwise_and", [pointwise("bitwise_xor", [x, -low], compute, compute), high - low], compute, compute
+    )
+    return pointwise("add", [biased, low], compute, dtype)

@@ -53,7 +53,7 @@ void Source::insert(const Source& other) {
 
 std::string_view type_name(DataType type) {
   using enum DataType;
-  static constexpr std::array<std::pair<DataType, std::string_view>, 15> kNames = {{
+  static constexpr std::array<std::pair<DataType, std::string_view>, 18> kNames = {{
       {FLOAT, "float"},
       {DOUBLE, "double"},
       {INT32, "int"},
@@ -66,6 +66,9 @@ std::string_view type_name(DataType type) {
       {FP4_E2M1, "Fp4E2m1"},
       {INT8, "Int8"},
       {UINT8, "Uint8"},
+      {INT16, "Int16"},
+      {UINT16, "Uint16"},
+      {UINT32, "Uint32"},
       {INT4, "Int4"},
       {BOOLEAN, "Boolean"},
       {BIT, "Bit"},

@@ -37,6 +37,11 @@ struct Number {
 using Real = Number<double>;
 using Integer = Number<int64_t>;
 
+inline Integer operator&(Integer a, Integer b) { return Integer(a.value & b.value); }
+inline Integer operator|(Integer a, Integer b) { return Integer(a.value | b.value); }
+inline Integer operator^(Integer a, Integer b) { return Integer(a.value ^ b.value); }
+inline Integer operator<<(Integer a, Integer b) { return Integer(a.value << b.value); }
+inline Integer operator>>(Integer a, Integer b) { return Integer(a.value >> b.value); }
 inline Integer abs(Integer x) { return x.value < 0 ? -x : x; }
 
 inline Integer divide(Integer a, Integer b) {
@@ -69,10 +74,12 @@ inline Real rsqrt(Real x) { return Real(1 / std::sqrt(x.value)); }
 inline Real sin(Real x) { return Real(std::sin(x.value)); }
 inline Real cos(Real x) { return Real(std::cos(x.value)); }
 inline Real tan(Real x) { return Real(std::tan(x.value)); }
+inline Real atan2(Real y, Real x) { return Real(std::atan2(y.value, x.value)); }
 inline Real tanh(Real x) { return Real(std::tanh(x.value)); }
 inline Real erf(Real x) { return Real(std::erf(x.value)); }
 inline Real floor(Real x) { return Real(std::floor(x.value)); }
 inline Real ceil(Real x) { return Real(std::ceil(x.value)); }
+inline Real nearest_integer(Real x) { return Real(std::nearbyint(x.value)); }
 inline Real logistic(Real x) { return Real(1 / (1 + std::exp(-x.value))); }
 inline Real normal_cdf(Real x) { return Real(std::erfc(-x.value / std::numbers::sqrt2) / 2); }
 

@@ -14,6 +14,14 @@ Dims redirected(Dims index, const Tensor& indices, int64_t axis, int64_t size) {
   return index;
 }
 
+template <class T>
+T scattered(ScatterMode mode, T old, T update) {
+  if (mode == ScatterMode::ADD) return old + update;
+  if (mode == ScatterMode::MUL) return old * update;
+  if (mode == ScatterMode::MIN) return minimum(old, update);
+  return mode == ScatterMode::MAX ? maximum(old, update) : update;
+}
+
 }  // namespace
 
 void run_gather(const ir::Node& node, const Frame& frame) {
@@ -36,7 +44,7 @@ void run_scatter(const ir::Node& node, const Frame& frame) {
   const Tensor& indices = frame[node.input("INDEX")];
   const Tensor& updates = frame[node.input("UPDATES")];
   const auto axis = node.get<int64_t>("axis");
-  const bool should_add = node.get<ScatterMode>("mode") == ScatterMode::ADD;
+  const auto mode = node.get<ScatterMode>("mode");
   const Dims strides = row_major_strides(x.dims);
   with_number_type(node, [&]<class T>(T) {
     std::vector<T> results = x.read<T>(x.dims, node.compute_type);
@@ -45,7 +53,7 @@ void run_scatter(const ir::Node& node, const Frame& frame) {
       const Dims target = redirected(index, indices, axis, x.dims[axis]);
       if (target[axis] >= 0 && target[axis] < x.dims[axis]) {
         T& result = results[dot(target, strides)];
-        result = should_add ? (Number<T>(result) + Number<T>(update)).value : update;
+        result = scattered(mode, Number<T>(result), Number<T>(update)).value;
       }
       advance(index, updates.dims);
     }

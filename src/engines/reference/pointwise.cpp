@@ -27,13 +27,13 @@ std::vector<T> apply_to_rows(Number<T> (*function)(Arguments...), const Columns<
 
 template <class T>
 std::vector<T> evaluate(PointwiseMode mode, const Columns<T>& columns) {
-#define OPGRAPH_CASE(MODE, function, operand_count, has_integer_form, parameters)                     \
-  if constexpr ((has_integer_form) || !Number<T>::kIsInteger) {                                       \
+#define OPGRAPH_CASE(MODE, function, operand_count, domain, parameters)                               \
+  if constexpr (formulas::kIsDefined<formulas::Domain::domain, Number<T>::kIsInteger>) {              \
     if (mode == PointwiseMode::MODE) return apply_to_rows<T>(formulas::function<Number<T>>, columns); \
   }
   OPGRAPH_FORMULAS(OPGRAPH_CASE)
 #undef OPGRAPH_CASE
-  fail(ErrorCode::GRAPH_EXECUTION_FAILED, mode, " cannot be computed in integers");
+  fail(ErrorCode::GRAPH_EXECUTION_FAILED, mode, " is not defined on the compute type");
 }
 
 void generate_index(const ir::Node& node, const Tensor& y, const Dims& origin) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/error.h"
@@ -12,13 +13,30 @@ namespace {
 constexpr int64_t kScatterChunkSize = 512;
 constexpr double kUpdatesPerTime = 500;
 
+template <class T>
+T combined(ScatterMode mode, T old, T update) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  switch (mode) {
+    case ScatterMode::ADD:
+      return static_cast<T>(static_cast<Wrapping>(old) + static_cast<Wrapping>(update));
+    case ScatterMode::MUL:
+      return static_cast<T>(static_cast<Wrapping>(old) * static_cast<Wrapping>(update));
+    case ScatterMode::MIN:
+      return std::isnan(old) || old < update ? old : update;
+    case ScatterMode::MAX:
+      return std::isnan(old) || old > update ? old : update;
+    default:
+      return update;
+  }
+}
+
 /// Puts the updates into a Y of an arithmetic type. One thread has all the updates that differ along the axis alone, so
 /// they land in order.
 class ScatterJob final : public Job {
  public:
   ScatterJob(Sequence& sequence, const ir::Graph& piece, const ir::Node& node, Array y)
       : axis_(node.get<size_t>("axis")),
-        should_add_(node.get<ScatterMode>("mode") == ScatterMode::ADD),
+        mode_(node.get<ScatterMode>("mode")),
         y_axis_size_(piece[node.outputs[0]].dims[axis_]),
         y_(std::move(y)),
         y_axis_stride_(std::exchange(y_.strides[axis_], 0)),
@@ -70,17 +88,13 @@ class ScatterJob final : public Job {
       const int64_t index = indices[i] + (indices[i] < 0 ? y_axis_size_ : 0);
       if (index < 0 || index >= y_axis_size_) continue;
       T& y = y_ptr[index * y_axis_stride_ + i * y_.strides[col_axis_]];
-      if constexpr (std::is_integral_v<T>) {
-        __builtin_add_overflow(should_add_ ? y : 0, updates[i], &y);
-      } else {
-        y = should_add_ ? y + updates[i] : updates[i];
-      }
+      y = combined(mode_, y, updates[i]);
     }
   }
 
   size_t axis_;
   size_t col_axis_;
-  bool should_add_;
+  ScatterMode mode_;
   int64_t y_axis_size_;
   Array y_;  ///< with no stride along the axis
   int64_t y_axis_stride_;

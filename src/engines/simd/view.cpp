@@ -49,6 +49,9 @@ template <class Function>
 Conversion with_native_type(DataType type, Function function) {
   if (type == INT8) return function(int8_t{});
   if (type == UINT8) return function(uint8_t{});
+  if (type == INT16) return function(int16_t{});
+  if (type == UINT16) return function(uint16_t{});
+  if (type == UINT32) return function(uint32_t{});
   if (type == BOOLEAN) return function(bool{});
   return arithmetic_type(type) == type ? with_arithmetic_type(type, function) : nullptr;
 }

@@ -19,9 +19,9 @@ constexpr Range kCoarse = {-2, 2, 1};
 /// The modes of a group share a graph, which spares a GPU most of its compiling.
 std::vector<ModeGroup> mode_groups() {
   return {
-      {"exact unary", 1, {-4, 4, 0.25}, {IDENTITY, ABS, NEG, CEIL, FLOOR, RELU_FWD}},
-      {"roots and logs", 1, {0.01, 9}, {SQRT, RSQRT, RECIPROCAL, LOG}},
-      {"transcendental", 1, {-6, 6}, {EXP, SIN, COS, ERF}},
+      {"exact unary", 1, {-4, 4, 0.25}, {IDENTITY, ABS, NEG, CEIL, FLOOR, ROUND, TRUNC, RELU_FWD}},
+      {"roots and logs", 1, {0.01, 9}, {SQRT, RSQRT, RECIPROCAL, LOG, LOG1P}},
+      {"transcendental", 1, {-6, 6}, {EXP, EXPM1, SIN, COS, ERF}},
       {"tan", 1, {-1.5, 1.5}, {TAN}},
       {"saturating activations", 1, {-6, 6}, {TANH_FWD, SIGMOID_FWD, HARD_SIGMOID_FWD, HARD_SWISH_FWD}},
       {"smooth activations", 1, {-6, 6}, {ELU_FWD, GELU_FWD, GELU_APPROX_TANH_FWD, SOFTPLUS_FWD, SWISH_FWD}},
@@ -29,6 +29,7 @@ std::vector<ModeGroup> mode_groups() {
       {"smooth gradients", 2, {-5, 5}, {GELU_BWD, GELU_APPROX_TANH_BWD, SOFTPLUS_BWD, SWISH_BWD}},
       {"arithmetic", 2, {-4, 4}, {ADD, SUB, MUL, DIV, MAX, MIN, ADD_SQUARE}},
       {"remainder", 2, {-9, 9, 0.125}, {MOD}},
+      {"angle", 2, {-4, 4}, {ATAN2}},
       {"power", 2, {0.1, 3}, {POW}},
       {"signed power", 2, {-3, 3, 1}, {POW}},
       {"comparisons", 2, kCoarse, {CMP_EQ, CMP_NEQ, CMP_GT, CMP_GE, CMP_LT, CMP_LE, LOGICAL_AND, LOGICAL_OR}},
@@ -120,8 +121,8 @@ void add_parameters(Cases& cases) {
 }
 
 void add_types(Cases& cases) {
-  const std::vector<DataType> types = {FLOAT, DOUBLE, HALF,  BFLOAT16, FP8_E4M3, FP8_E5M2, FP8_E8M0,
-                                       INT8,  UINT8,  INT32, INT64,    BOOLEAN,  FP4_E2M1, INT4};
+  const std::vector<DataType> types = {FLOAT, DOUBLE, HALF,    BFLOAT16, FP8_E4M3, FP8_E5M2, FP8_E8M0, INT8,  UINT8,
+                                       INT32, INT64,  BOOLEAN, FP4_E2M1, INT4,     INT16,    UINT16,   UINT32};
   cases.add("casts from", types, [=](Problem& p) {
     const TensorPtr small = p.input({6, 44}, {.range = {-8, 8, 0.25}});
     const TensorPtr large = p.input({6, 44}, {.range = {-70000, 70000}});
@@ -129,7 +130,7 @@ void add_types(Cases& cases) {
     p.slack = 0;
     for (const DataType type : types) p.output(p.cast(x, type), {.type = type})->set_name(concat(type));
   });
-  cases.add("casts of special values to", {HALF, BFLOAT16, FP8_E4M3, FP8_E5M2, INT8, INT32, INT64, BOOLEAN},
+  cases.add("casts of special values to", {HALF, BFLOAT16, FP8_E4M3, FP8_E5M2, INT8, INT32, UINT32, INT64, BOOLEAN},
             [](Problem& p) {
               const std::vector<double> values = {NAN, INFINITY, -INFINITY, 0.5,  1.5, -2.5,
                                                   3e9, -3e9,     1e30,      1e-7, 464, 65520};
@@ -139,7 +140,7 @@ void add_types(Cases& cases) {
     const TensorPtr x = p.input({8, 33}, {.type = FLOAT, .range = {-9, 9}});
     p.output(p.apply(SUB, x, p.cast(x, p.get_io_data_type())), {.type = FLOAT});
   });
-  cases.add("integer arithmetic", {INT8, INT32, INT64}, [](Problem& p) {
+  cases.add("integer arithmetic", {INT8, INT16, INT32, INT64}, [](Problem& p) {
     p.set_compute_data_type(p.get_io_data_type() == INT64 ? INT64 : INT32);
     const double limit = p.get_io_data_type() == INT8 ? 127 : 30000;
     const TensorPtr a = p.input({5, 77}, {.range = {-limit, limit}});
@@ -148,6 +149,14 @@ void add_types(Cases& cases) {
       p.output(p.apply(mode, a, b))->set_name(concat(mode));
     }
     for (const PointwiseMode mode : {ABS, NEG, RELU_FWD}) p.output(p.apply(mode, a))->set_name(concat(mode));
+  });
+  cases.add("bitwise", {UINT16, INT32, UINT32, INT64}, [](Problem& p) {
+    const TensorPtr a = p.input({5, 77}, {.range = {-3e9, 3e9}});
+    const TensorPtr b = p.input({5, 77}, {.range = {-30000, 30000}});
+    const TensorPtr count = p.input({77}, {.type = INT8, .values = {0, 1, 5, 9, 31, 63, 64, -1}});
+    p.set_intermediate_data_type(INT64);
+    for (const PointwiseMode mode : {BITWISE_AND, BITWISE_OR, BITWISE_XOR}) p.output(p.apply(mode, a, b));
+    for (const PointwiseMode mode : {SHIFT_LEFT, SHIFT_RIGHT}) p.output(p.apply(mode, a, count), {.type = INT64});
   });
   cases.add("comparison computed as boolean", {INT32, HALF}, [](Problem& p) {
     const auto attributes = PointwiseAttributes().set_mode(CMP_LT).set_compute_data_type(BOOLEAN);

@@ -85,7 +85,8 @@ void add_indexing(Cases& cases) {
     const TensorPtr x = p.cast(p.apply(NEG, p.input({6, 19}, {.layout = STRIDED})), p.get_io_data_type());
     p.output(p.gather(x, p.input({6, 31}, {.type = INT32, .range = {-30, 30}}), GatherAttributes().set_axis(1)));
   });
-  for (const ScatterMode mode : {ScatterMode::REPLACE, ScatterMode::ADD}) {
+  for (const ScatterMode mode :
+       {ScatterMode::REPLACE, ScatterMode::ADD, ScatterMode::MUL, ScatterMode::MIN, ScatterMode::MAX}) {
     cases.add(concat("scatter ", mode), {FLOAT, HALF}, [=](Problem& p) {
       const TensorPtr index = p.input({5, 40, 9}, {.type = INT32, .range = {-20, 20}});
       p.precision = p.get_io_data_type();

@@ -76,14 +76,16 @@ void draw_three_levels(Sketch& s) {
 
 void draw_formulas(Sketch& s, DataType type) {
   const std::vector<ir::ValueId> inputs = {s.input(type, {2000}), s.input(type, {2000}), s.input(BOOLEAN, {2000})};
-  for (auto mode = ADD; mode <= HARD_SWISH_FWD; mode = static_cast<PointwiseMode>(static_cast<int>(mode) + 1)) {
-    if (mode == GEN_INDEX || (is_integral(type) && (!ops::formula(mode).has_integer_form || mode == POW))) continue;
+  for (auto mode = ADD; mode <= BITWISE_XOR; mode = static_cast<PointwiseMode>(static_cast<int>(mode) + 1)) {
+    if (mode == GEN_INDEX || (is_integral(type) && mode == POW)) continue;
+    if (!(is_integral(type) ? ops::formula(mode).has_integer_form : ops::formula(mode).has_float_form)) continue;
     s.output(s.apply(mode, {inputs.begin(), inputs.begin() + ops::formula(mode).operand_count}, type), type);
   }
 }
 
-const std::vector<DataType> kElementTypes = {FLOAT,    DOUBLE,   INT32, INT64, HALF, BFLOAT16, FP8_E4M3, FP8_E5M2,
-                                             FP8_E8M0, FP4_E2M1, INT8,  UINT8, INT4, BOOLEAN,  BIT};
+const std::vector<DataType> kElementTypes = {FLOAT,    DOUBLE,   INT32,    INT64,    HALF,   BFLOAT16,
+                                             FP8_E4M3, FP8_E5M2, FP8_E8M0, FP4_E2M1, INT8,   UINT8,
+                                             INT4,     BOOLEAN,  BIT,      INT16,    UINT16, UINT32};
 
 LoopCase scatter_case(ScatterMode mode, DataType type, const Dims& dims, int64_t axis, int64_t update_count) {
   return {concat("scatter ", mode, ' ', type, ' ', dims, " along ", axis), [=](Sketch& s) {
@@ -224,6 +226,7 @@ std::vector<LoopCase> arithmetic_cases() {
 
 std::vector<LoopCase> scatter_cases() {
   return {scatter_case(ScatterMode::ADD, BFLOAT16, {15, 33}, 0, 50),
+          scatter_case(ScatterMode::MAX, INT32, {4, 9}, 1, 12),
           scatter_case(ScatterMode::REPLACE, INT4, {7, 15}, 1, 40),
           scatter_case(ScatterMode::ADD, FLOAT, {3, 18, 5}, 1, 9)};
 }

@@ -15,6 +15,9 @@ struct Fp8E8m0 { unsigned char bits; };
 struct Fp4E2m1 { unsigned char bits; };
 struct Int8 { unsigned char bits; };
 struct Uint8 { unsigned char bits; };
+struct Int16 { unsigned short bits; };
+struct Uint16 { unsigned short bits; };
+struct Uint32 { unsigned bits; };
 struct Int4 { unsigned char bits; };
 struct Boolean { unsigned char bits; };
 struct Bit { unsigned char bits; };
@@ -79,6 +82,9 @@ inline float widen(Fp8E5m2 x) { return half_to_float(x.bits << 8); }
 inline float widen(Fp4E2m1 x) { return SoftE2m1::decode(x.bits & 0xF); }
 inline int widen(Int8 x) { return static_cast<signed char>(x.bits); }
 inline int widen(Uint8 x) { return x.bits; }
+inline int widen(Int16 x) { return static_cast<short>(x.bits); }
+inline int widen(Uint16 x) { return x.bits; }
+inline long long widen(Uint32 x) { return x.bits; }
 inline int widen(Int4 x) { return ((x.bits & 0xF) ^ 8) - 8; }
 inline int widen(Boolean x) { return x.bits != 0; }
 inline int widen(Bit x) { return x.bits & 1; }
@@ -173,14 +179,17 @@ inline Element narrow(T value) {
     }
   } else if constexpr (kIsSame<Element, int>) {
     return saturate(value, -0x7FFFFFFF - 1, 0x7FFFFFFF);
+  } else if constexpr (kIsSame<Element, Uint32>) {
+    const long long whole = narrow<long long>(value);
+    return {whole < 0 ? 0 : (whole > 0xFFFFFFFF ? 0xFFFFFFFF : static_cast<unsigned>(whole))};
   } else if constexpr (kIsNarrowFloat<Element>) {
     return {static_cast<decltype(Element::bits)>(encode_pair<Element>(to_sticky_float(value), 0))};
   } else if constexpr (kIsOneOf<Element, Boolean, Bit>) {
     return {static_cast<unsigned char>(value != 0)};
   } else {
     constexpr int kCount = 1 << kBitSize<Element>;
-    constexpr int kLowest = kIsSame<Element, Uint8> ? 0 : -kCount / 2;
-    return {static_cast<unsigned char>(saturate(value, kLowest, kLowest + kCount - 1) & (kCount - 1))};
+    constexpr int kLowest = kIsOneOf<Element, Uint8, Uint16> ? 0 : -kCount / 2;
+    return {static_cast<decltype(Element::bits)>(saturate(value, kLowest, kLowest + kCount - 1) & (kCount - 1))};
   }
 }
 

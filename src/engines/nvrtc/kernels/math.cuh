@@ -81,10 +81,14 @@ OPGRAPH_LIBRARY_FUNCTION(ceil)
 inline float abs(float x) { return fabsf(x); }
 inline float modulo(float a, float b) { return fmodf(a, b); }
 inline float power(float a, float b) { return powf(a, b); }
+inline float atan2(float y, float x) { return atan2f(y, x); }
+inline float nearest_integer(float x) { return rintf(x); }
 
 inline double abs(double x) { return fabs(x); }
 inline double modulo(double a, double b) { return fmod(a, b); }
 inline double power(double a, double b) { return ::pow(a, b); }
+inline double atan2(double y, double x) { return ::atan2(y, x); }
+inline double nearest_integer(double x) { return rint(x); }
 inline double divide(double a, double b) { return a / b; }
 inline double exp(double x) { return ::exp(x); }
 inline double logistic(double x) { return 1 / (1 + ::exp(-x)); }

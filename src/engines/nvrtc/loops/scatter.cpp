@@ -3,6 +3,7 @@
 #include "engines/nvrtc/loops/scatter.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engines/nvrtc/loops/access.h"
 #include "engines/nvrtc/source.h"
@@ -17,6 +18,12 @@ constexpr int64_t kScatterThreadsPerCore = 1024;
 constexpr double kIndexScanTime = 0.02;
 constexpr double kUpdateTime = 0.5;
 
+/// Nothing for an update that replaces.
+std::string_view combining_formula(ScatterMode mode) {
+  constexpr std::array<std::string_view, 5> kFormulas = {"", "add", "mul", "min", "max"};
+  return kFormulas.at(static_cast<size_t>(mode));
+}
+
 class Scatter {
  public:
   Scatter(const ir::Graph& piece, const plan::Target& target)
@@ -28,8 +35,8 @@ class Scatter {
         line_count_(volume(y_.dims) / y_.dims[axis_]),
         owner_count_(
             std::clamp<int64_t>(target.device.core_count * kScatterThreadsPerCore / line_count_, 1, y_.dims[axis_])),
-        is_adding_(node_.get<ScatterMode>("mode") == ScatterMode::ADD),
-        has_sums_(is_adding_ && y_.type != node_.compute_type) {}
+        formula_(combining_formula(node_.get<ScatterMode>("mode"))),
+        has_sums_(!formula_.empty() && y_.type != node_.compute_type) {}
 
   double thread_time() const {
     const auto update_count = static_cast<double>(input("UPDATES").dims[axis_]);
@@ -90,7 +97,10 @@ class Scatter {
     const std::string each_owned =
         concat("for (long long position = owner_idx; position < ", size, "; position += ", owner_count, ") ");
     std::string update = read(input("UPDATES"), "update_idx");
-    if (is_adding_) update = concat("load(", target, ") + round_to<", type_name(node_.compute_type), ">(", update, ')');
+    if (!formula_.empty()) {
+      update = concat("formulas::", formula_, "(load(", target, "), round_to<", type_name(node_.compute_type), ">(",
+                      update, "))");
+    }
 
     const bool is_line_contiguous = y_.strides[axis_] == 1;
     source.line("const long long thread_idx = blockIdx.x * ", kScatterThreadCount, "LL + threadIdx.x;");
@@ -117,7 +127,7 @@ class Scatter {
   size_t axis_;
   int64_t line_count_;
   int64_t owner_count_;  ///< threads for each line
-  bool is_adding_;
+  std::string_view formula_;
   bool has_sums_;  ///< whether sums are kept in scratch, in the compute type, to be rounded once
 };
 

@@ -76,6 +76,7 @@ OPGRAPH_DOUBLE_FUNCTION(tanh, __builtin_tanh(x))
 OPGRAPH_DOUBLE_FUNCTION(erf, __builtin_erf(x))
 OPGRAPH_DOUBLE_FUNCTION(floor, __builtin_floor(x))
 OPGRAPH_DOUBLE_FUNCTION(ceil, __builtin_ceil(x))
+OPGRAPH_DOUBLE_FUNCTION(nearest_integer, __builtin_nearbyint(x))
 OPGRAPH_DOUBLE_FUNCTION(logistic, 1 / (1 + __builtin_exp(-x)))
 OPGRAPH_DOUBLE_FUNCTION(normal_cdf, __builtin_erfc(-0.7071067811865476 * x) / 2)
 #undef OPGRAPH_DOUBLE_FUNCTION
@@ -88,6 +89,10 @@ inline Doubles modulo(Doubles a, Doubles b) {
 
 inline Doubles power(Doubles a, Doubles b) {
   return each_lane([](double x, double y) { return __builtin_pow(x, y); }, a, b);
+}
+
+inline Doubles atan2(Doubles a, Doubles b) {
+  return each_lane([](double y, double x) { return __builtin_atan2(y, x); }, a, b);
 }
 
 // FLOAT.
@@ -108,6 +113,10 @@ inline Floats modulo(Floats a, Floats b) {
 
 inline Floats power(Floats a, Floats b) {
   return each_lane([](float x, float y) { return __builtin_powf(x, y); }, a, b);
+}
+
+inline Floats atan2(Floats a, Floats b) {
+  return each_lane([](float y, float x) { return __builtin_atan2f(y, x); }, a, b);
 }
 
 OPGRAPH_INLINE Floats sqrt(Floats x) {

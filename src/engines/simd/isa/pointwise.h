@@ -113,8 +113,8 @@ constexpr TileFunction tile_function() {
 
 template <class T>
 TileFunction find_formula(PointwiseMode mode) {
-#define OPGRAPH_FIND(name, function, operand_count, has_integer_form, parameters)              \
-  if constexpr ((has_integer_form) || !Integer<T>) {                                           \
+#define OPGRAPH_FIND(name, function, operand_count, domain, parameters)                        \
+  if constexpr (formulas::kIsDefined<formulas::Domain::domain, Integer<T>>) {                  \
     if (mode == PointwiseMode::name)                                                           \
       return tile_function<T, formulas::function<Vector<T>>, is_light(PointwiseMode::name)>(); \
   }

@@ -56,6 +56,11 @@ struct Vector {
   OPGRAPH_INLINE Vector operator+(Vector other) const { return lanes + other.lanes; }
   OPGRAPH_INLINE Vector operator-(Vector other) const { return lanes - other.lanes; }
   OPGRAPH_INLINE Vector operator*(Vector other) const { return lanes * other.lanes; }
+  OPGRAPH_INLINE Vector operator&(Vector other) const { return lanes & other.lanes; }
+  OPGRAPH_INLINE Vector operator|(Vector other) const { return lanes | other.lanes; }
+  OPGRAPH_INLINE Vector operator^(Vector other) const { return lanes ^ other.lanes; }
+  OPGRAPH_INLINE Vector operator<<(Vector other) const { return lanes << other.lanes; }
+  OPGRAPH_INLINE Vector operator>>(Vector other) const { return lanes >> other.lanes; }
   OPGRAPH_INLINE auto operator==(Vector other) const { return lanes == other.lanes; }
   OPGRAPH_INLINE auto operator<(Vector other) const { return lanes < other.lanes; }
   OPGRAPH_INLINE auto operator<=(Vector other) const { return lanes <= other.lanes; }
