@@ -290,10 +290,10 @@ def test_torch_type(name, member):
 def test_types_that_have_no_match():
     datatypes = opgraph.datatypes
     assert datatypes.is_torch_available() and datatypes._is_torch_tensor(torch.ones(1))
-    assert datatypes._torch_to_cudnn_data_type(torch.int16) is None
+    assert datatypes._torch_to_cudnn_data_type(torch.uint64) is None
     assert datatypes._cudnn_to_torch_data_type(opgraph.data_type.INT8x4) is None
-    with pytest.raises(TypeError, match="int16"):
-        opgraph.tensor().set_data_type(torch.int16)
+    with pytest.raises(TypeError, match="uint64"):
+        opgraph.tensor().set_data_type(torch.uint64)
 
 
 def test_every_public_name_has_a_docstring():

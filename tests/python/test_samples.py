@@ -17,7 +17,15 @@ SENTENCES = ["A cat sleeps on the warm windowsill.", "A kitten is napping in the
 
 @pytest.mark.parametrize(
     "name",
-    ["epilogue", "serialization", "mixed_precision", "attention_dropout", "attention_backward", "paged_attention"],
+    [
+        "epilogue",
+        "serialization",
+        "mixed_precision",
+        "attention_dropout",
+        "attention_backward",
+        "paged_attention",
+        "onnx_model",
+    ],
 )
 def test_sample(name, capsys):
     importlib.import_module(name).main()

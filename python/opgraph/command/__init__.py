@@ -40,9 +40,20 @@ def _path_ending(*suffixes: str) -> Callable[[str], Path]:
     return parse
 
 
+def _named_size(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SIZE")
+    return name, _positive(size)
+
+
 def _add_graph(command: argparse.ArgumentParser, *, is_optional: bool = False, must_run: bool = False) -> None:
     command.add_argument(
-        "file", type=Path, nargs="?" if is_optional else None, metavar="FILE", help="a plan file or a graph description"
+        "file",
+        type=Path,
+        nargs="?" if is_optional else None,
+        metavar="FILE",
+        help="a plan file, a graph description or an .onnx model",
     )
     planning = command.add_argument_group("planning")
     devices = planning.add_mutually_exclusive_group()
@@ -54,6 +65,14 @@ def _add_graph(command: argparse.ArgumentParser, *, is_optional: bool = False, m
     )
     planning.add_argument(
         "--mode", type=str.upper, choices=heur_mode.__members__, help="A ranks by estimate (default), B by timing"
+    )
+    planning.add_argument(
+        "--dim",
+        type=_named_size,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="a named dim of an ONNX model (default: as in the inputs, or else 1)",
     )
     planning.add_argument(
         "--replan", action="store_true", help="take only the graph from a plan file, as --sm, --engines and --mode do"

@@ -54,6 +54,7 @@ def _open(options: Namespace, arrays: dict[str, Any] | None = None) -> Model:
         engines=options.engines,
         should_replan=bool(options.replan or options.sm or options.engines or options.mode),
         arrays=arrays or {},
+        dims=dict(options.dim),
     )
     return read_model(request)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import re
 from collections import Counter
@@ -26,6 +27,7 @@ class Request:
     engines: str | None
     should_replan: bool
     arrays: Mapping[str, Any]  # the inputs that were given, for a format that takes its shapes from them
+    dims: Mapping[str, int] = field(default_factory=dict)  # the sizes of such a format's named dims
 
     def new_graph(self) -> pygraph:
         """An empty graph for the device."""
@@ -93,8 +95,21 @@ def _description_in(plan_file: bytes) -> str:
         raise ValueError(f"the plan file has no description that can be read: {error}") from None
 
 
+def _read_onnx(request: Request) -> Model:
+    if importlib.util.find_spec("onnx") is None:
+        raise ValueError("to read it, install the onnx package")
+    from ..onnx import lower
+
+    lowered = lower(request.path, request.new_graph(), request.arrays, request.dims, open_size=1)
+    request.finish(lowered.graph)
+    read = set(lowered.graph.inputs)
+    constants = {declared: array for declared, array in lowered.constants.items() if declared in read}
+    inputs = {name: declared for name, declared in lowered.inputs.items() if declared in read}
+    return Model("an ONNX model", lowered.graph, inputs, lowered.outputs, constants)
+
+
 # By suffix. Any other file is JSON: a plan file or a description, as its content tells.
-READERS: dict[str, Callable[[Request], Model]] = {}
+READERS: dict[str, Callable[[Request], Model]] = {".onnx": _read_onnx}
 
 
 def read_model(request: Request) -> Model:

@@ -6,7 +6,7 @@
 
 from . import backend
 from .errors import UnsupportedModelError
-from .model import Model, compile
+from .model import Model, compile, lower
 from .operators import supported_operators
 
-__all__ = ["Model", "UnsupportedModelError", "backend", "compile", "supported_operators"]
+__all__ = ["Model", "UnsupportedModelError", "backend", "compile", "lower", "supported_operators"]

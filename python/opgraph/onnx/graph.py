@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._compiled_module import data_type
 from .tensors import Array
+
+Signature = Mapping[str, tuple[tuple[int, ...], data_type]]  # shapes and types by name
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Graph:
     outputs: list[str]
     nodes: list[Node]
     initializers: dict[str, Array] = field(default_factory=dict)
+    ports: dict[str, Port] = field(default_factory=dict)  # the inputs as a model declares them
 
 
 @dataclass(frozen=True)

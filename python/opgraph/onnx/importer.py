@@ -14,7 +14,7 @@ from .._pygraph import pygraph
 from ..lowering import Builder
 from .errors import UnsupportedModelError
 from .folding import DEEPEST_FOLD, Input, Lowering, MissingElements, Step, Tensor
-from .graph import Graph, Node, Port
+from .graph import Graph, Node, Port, Signature
 from .operators import STRUCTURAL_RULES
 from .tensors import Array
 
@@ -23,9 +23,6 @@ _LARGEST_SHARED_ARRAY = 16
 # Both hold tensors, and None for an optional one that is left out.
 Scope = Mapping[str, Any]
 Operands = Sequence[Any]
-
-
-Signature = Mapping[str, tuple[tuple[int, ...], data_type]]
 
 
 @dataclass

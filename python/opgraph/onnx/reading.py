@@ -27,19 +27,19 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 Source = ModelProto | bytes | str | os.PathLike[str]
 
 
-def read_model(source: Source) -> tuple[Graph, dict[str, Port]]:
-    """The graph and its inputs, none of which keeps the proto alive."""
+def read_model(source: Source) -> Graph:
+    """Nothing in the result keeps the proto alive."""
     path = None if isinstance(source, ModelProto | bytes) else Path(source).absolute()
     model = source if isinstance(source, ModelProto) else _parse(source)
     functions = {(each.domain, each.name, each.overload): each.SerializeToString() for each in model.functions}
     reader = _Reader(path, functions, _opsets(model))
     ports = {}
-    for info in [*model.graph.input, *model.graph.output]:
+    for info in [*model.graph.output, *model.graph.input]:
         with reader.noting_refusals():
             ports[info.name] = _port(info)
     graph = reader.graph(model.graph)
     reader.raise_refusals()
-    return graph, {name: ports[name] for name in graph.inputs}
+    return replace(graph, ports={name: ports[name] for name in graph.inputs})
 
 
 def _parse(source: bytes | str | os.PathLike[str]) -> ModelProto:
