@@ -30,6 +30,7 @@ struct Driver {
   OPGRAPH_IMPORT(cuMemsetD8Async);
   OPGRAPH_IMPORT(cuMemsetD32Async);
   OPGRAPH_IMPORT(cuTensorMapEncodeTiled);
+  OPGRAPH_IMPORT(cuTensorMapEncodeIm2col);
 
   OPGRAPH_IMPORT(cuLibraryLoadData);
   OPGRAPH_IMPORT(cuLibraryUnload);

@@ -9,7 +9,9 @@
 namespace opgraph::cudnn {
 namespace {
 
-constexpr double kLeastTime = 6;
+// However small the result, one block must go through the whole window.
+constexpr double kStartTime = 4.5;
+constexpr double kTimePerTerm = 0.1 / 64;
 
 /// The work done over the work needed, when `size` is cut into tiles.
 double tile_waste(int64_t size, int64_t tile_size) {
@@ -41,7 +43,9 @@ double convolution_time(const ir::Graph& piece, const plan::Target& target) {
   if (is_tf32 && !is_depthwise) {
     efficiency.arithmetic *= device.tensor_operations_per_time / 2 / plan::matrix_rate(device, type);
   }
-  const double time = std::max(plan::estimate(piece, device, efficiency), kLeastTime);
+  const int64_t term_count = volume(conv.w.dims) / conv.w.dims[0];
+  const double least_time = kStartTime + kTimePerTerm * static_cast<double>(term_count);
+  const double time = std::max(plan::estimate(piece, device, efficiency), least_time);
 
   // Tensor cores need channels last and in multiples of 16 bytes. Otherwise cuDNN copies each tensor, and not quickly.
   const auto is_aligned = [&](int64_t channel_size) { return byte_size(type, channel_size) % 16 == 0; };

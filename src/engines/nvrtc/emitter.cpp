@@ -1,7 +1,5 @@
 #include "engines/nvrtc/emitter.h"
 
-#include <numeric>
-
 #include "core/error.h"
 #include "ops/pointwise.h"
 
@@ -62,12 +60,6 @@ void emit_instructions(Source& source, const fusion::Loop& loop, const std::vect
       source.line("const ", type_name(instruction.type), ' ', value_name(idx), " = ", value, ';');
     }
   }
-}
-
-void emit_body(Source& source, const fusion::Loop& loop, const Spelling& spelling) {
-  std::vector<int> all(loop.body.size());
-  std::iota(all.begin(), all.end(), 0);
-  emit_instructions(source, loop, all, spelling);
 }
 
 std::vector<int> dependencies(const fusion::Loop& loop, const std::vector<int>& roots) {

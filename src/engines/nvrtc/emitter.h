@@ -33,9 +33,6 @@ struct Spelling {
 void emit_instructions(Source& source, const fusion::Loop& loop, const std::vector<int>& chosen,
                        const Spelling& spelling);
 
-/// Prints the whole body.
-void emit_body(Source& source, const fusion::Loop& loop, const Spelling& spelling);
-
 /// The instructions that `roots` are computed from, themselves included, in ascending order. The operands of a REDUCE
 /// are followed only if it is a root.
 std::vector<int> dependencies(const fusion::Loop& loop, const std::vector<int>& roots);

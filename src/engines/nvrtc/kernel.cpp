@@ -45,18 +45,31 @@ void encode(const TensorMap& map, const plan::Launch& launch, CUtensorMap& encod
   std::array<cuuint64_t, kMaxTensorMapRank> dims{};
   std::array<cuuint64_t, kMaxTensorMapRank> byte_strides{};
   std::array<cuuint32_t, kMaxTensorMapRank> box{};
-  constexpr std::array<cuuint32_t, kMaxTensorMapRank> kSteps = {1, 1, 1, 1, 1};
+  std::array<cuuint32_t, kMaxTensorMapRank> steps = {1, 1, 1, 1, 1};
+  std::array<int, kMaxTensorMapRank> lower_corner{};
+  std::array<int, kMaxTensorMapRank> upper_corner{};
   for (size_t axis = 0; axis < map.dims.size(); ++axis) {
     dims.at(axis) = map.dims[axis];
     byte_strides.at(axis) = byte_size(map.type, map.strides[axis]);
     box.at(axis) = map.box[axis];
   }
-  cuda::check(
-      cuda::driver().cuTensorMapEncodeTiled(
-          &encoded, tensor_map_type(map.type), map.dims.size(), map.base.address(launch), dims.data(), &byte_strides[1],
-          box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, tensor_map_swizzle(map.swizzle_byte_size),
-          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-      "describe a tensor to the copy engine");
+  // The corners too have the fastest axis first, whatever cuda.h says.
+  for (size_t i = 0; i < map.sweeps.size(); ++i) {
+    lower_corner.at(i) = static_cast<int>(map.sweeps[i].first);
+    upper_corner.at(i) = static_cast<int>(map.sweeps[i].last_margin);
+    steps.at(i + 1) = map.sweeps[i].step;
+  }
+  const auto encode_by = [&](auto function, auto... box_arguments) {
+    return function(&encoded, tensor_map_type(map.type), map.dims.size(), map.base.address(launch), dims.data(),
+                    &byte_strides[1], box_arguments..., steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    tensor_map_swizzle(map.swizzle_byte_size), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  const cuda::Driver& driver = cuda::driver();
+  cuda::check(map.sweeps.empty()
+                  ? encode_by(driver.cuTensorMapEncodeTiled, box.data())
+                  : encode_by(driver.cuTensorMapEncodeIm2col, lower_corner.data(), upper_corner.data(), box[0], box[1]),
+              "describe a tensor to the copy engine");
 }
 
 /// The values of one launch's parameters. It lives on the stack, and only what is used is written.

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -31,20 +32,33 @@ struct HostScalar {
   DataType type = DataType::FLOAT;
 };
 
-/// A tiled CUtensorMap, passed by value. Axes run from the fastest to the slowest; reads out of bounds give zeros.
+/// A CUtensorMap, passed by value. Axes run from the fastest to the slowest; reads out of bounds give zeros.
 struct TensorMap {
+  /// The positions that a convolution's window starts at, along one spatial axis.
+  struct Sweep {
+    int64_t first = 0;
+    int64_t last_margin = 0;  ///< the last position, counted from the last element
+    int64_t step = 1;
+  };
+
   Pointer base;
   DataType type = DataType::NOT_SET;
   Dims dims;
   Dims strides;  ///< the first must be 1
   Dims box;
   int swizzle_byte_size = 0;  ///< 0, 32, 64 or 128
+  /// One for each axis between the channels and the images, or none. With them the map unrolls: a box is `box[0]`
+  /// channels of `box[1]` successive positions.
+  std::vector<Sweep> sweeps;
 };
 
 /// A struct, passed by value.
 using Words = std::vector<uint32_t>;
 
 using Parameter = std::variant<Pointer, HostScalar, TensorMap, Words>;
+
+/// A kernel's parameter: its declaration, and what is passed.
+using Declared = std::pair<std::string, Parameter>;
 
 /// One launch of an `extern "C" __global__` function.
 struct Entry {

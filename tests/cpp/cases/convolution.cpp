@@ -45,6 +45,8 @@ std::vector<Geometry> geometries() {
       {"stem", {1, 3, 23, 22}, {16, 3, 7, 7}, CHANNELS_LAST, {3}, {3}, {2}},
       {"uneven", {3, 5, 11, 8}, {7, 5, 3, 2}, CHANNELS_LAST, {2, 0}, {0, 3}, {2, 1}, {1, 3}},
       {"flipped", {1, 8, 7, 9}, {8, 8, 2, 3}, CHANNELS_LAST, {1}, {1}, {1}, {2}, ConvolutionMode::CONVOLUTION},
+      {"64 channels", {2, 64, 9, 6}, {24, 64, 3, 2}, CHANNELS_LAST, {2, 0}, {0, 3}, {2, 1}, {1, 3}},
+      {"64 channels first", {2, 64, 4, 6}, {16, 64, 3, 3}, ROW_MAJOR},
       {"grouped", {2, 24, 6, 6}, {12, 8, 3, 3}},
       {"depthwise", {2, 32, 13, 10}, {32, 1, 3, 3}},
       {"depthwise doubling", {1, 5, 12, 13}, {10, 1, 5, 5}, ROW_MAJOR, {2}, {2}, {2}},

@@ -126,6 +126,12 @@ void add_product_fusions(Cases& cases) {
       const TensorPtr gate = p.apply(SWISH_FWD, project());
       p.output(p.apply(MUL, gate, project()));
     });
+    cases.add(concat("matmul with column sums and amax of ", mnk), {BFLOAT16}, [=](Problem& p) {
+      const TensorPtr c = p.apply(ABS, product(p, m, n, k));
+      p.output(p.reduce(ReductionMode::ADD, c, {1, 1, n}), {.type = FLOAT});
+      p.output(p.reduce(ReductionMode::AMAX, c, {1, 1, 1}), {.type = FLOAT});
+      p.output(p.apply(NEG, c));
+    });
     cases.add(concat("matmul with sums of rows and columns of ", mnk), {FLOAT, HALF}, [=](Problem& p) {
       const TensorPtr c = p.apply(ABS, product(p, m, n, k));
       p.output(p.apply(NEG, c));

@@ -11,7 +11,19 @@ namespace {
 using enum DataType;
 using ir::ValueId;
 
-enum class Tail { NONE, GELU, BIAS_RELU, BIAS_RESIDUAL, SCALED, TWO_OUTPUTS, GATED, INDEXED };
+enum class Tail {
+  NONE,
+  GELU,
+  BIAS_RELU,
+  BIAS_RESIDUAL,
+  SCALED,
+  TWO_OUTPUTS,
+  GATED,
+  INDEXED,
+  AMAX,
+  COLUMN_SUMS,
+  ONLY_REDUCED
+};
 
 /// Applies `tail` to the products, and makes the outputs. `channel_axis` is that of the bias.
 void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType type, const Dims& strides,
@@ -21,6 +33,9 @@ void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType t
   Dims bias_dims(dims.size(), 1);
   bias_dims[channel_axis] = dims[channel_axis];
   if (tail == Tail::GATED) products = {sketch.apply(MUL, {sketch.apply(SWISH_FWD, {products[0]}), products[1]})};
+  const auto reduce = [&](ValueId y, ReductionMode mode, const Dims& kept) {
+    sketch.expose(sketch.reduce(mode, y, kept));
+  };
   for (ValueId y : products) {
     if (tail == Tail::BIAS_RELU || tail == Tail::BIAS_RESIDUAL)
       y = sketch.apply(ADD, {y, sketch.input(type, bias_dims)});
@@ -30,6 +45,13 @@ void finish(Sketch& sketch, std::vector<ValueId> products, Tail tail, DataType t
     if (tail == Tail::INDEXED) y = sketch.apply(ADD, {y, sketch.iota(dims, static_cast<int64_t>(channel_axis))});
     if (tail == Tail::TWO_OUTPUTS) sketch.expose(y, strides);
     if (tail == Tail::TWO_OUTPUTS || tail == Tail::GELU) y = sketch.apply(GELU_FWD, {y});
+    if (tail == Tail::AMAX || tail == Tail::ONLY_REDUCED) reduce(y, ReductionMode::AMAX, Dims(dims.size(), 1));
+    if (tail == Tail::COLUMN_SUMS) reduce(y, ReductionMode::ADD, bias_dims);
+    if (tail == Tail::ONLY_REDUCED) {
+      reduce(y, ReductionMode::NORM2, bias_dims);
+      reduce(y, ReductionMode::MAX, bias_dims);
+      continue;
+    }
     sketch.graph()[y].type = type;
     sketch.expose(y, strides);
   }
@@ -93,6 +115,7 @@ struct ConvSpec {
   int64_t dilation = 1;
   bool is_flipped = false;
   bool is_channels_last = true;
+  bool is_result_channels_first = false;
 
   ir::Piece operator()() const {
     ir::Graph graph;
@@ -116,7 +139,8 @@ struct ConvSpec {
     if (is_flipped) node.set("math_mode", ConvolutionMode::CONVOLUTION);
     node.compute_type = arithmetic_type(type);
     const Dims result = dims_at(op->outputs[0].name);
-    finish(sketch, {sketch.add(std::move(node), arithmetic_type(type), result)}, tail, type, strides(result), 1);
+    finish(sketch, {sketch.add(std::move(node), arithmetic_type(type), result)}, tail, type,
+           is_result_channels_first ? Dims() : strides(result), 1);
     return sketch.piece();
   }
 };
@@ -170,6 +194,17 @@ std::vector<ProductCase> product_cases() {
        M{.a = {2, 3, 40, 16}, .n = 24, .tail = INDEXED, .transposed = "c", .b_batch = {2, 1}}},
       {"gated", "Hopper", M{.a = {70, 72}, .n = 40, .tail = GATED, .count = 2}},
       {"three siblings", "Hopper", M{.a = {40, 24}, .n = 72, .tail = BIAS_RELU, .transposed = "", .count = 3}},
+      {"amax", "Hopper", M{.a = {300, 72}, .n = 200, .tail = AMAX}},
+      {"column sums", "Hopper", M{.a = {530, 72}, .n = 288, .tail = COLUMN_SUMS}},
+      {"column sums over batches", "Hopper",
+       M{.a = {3, 70, 24}, .n = 264, .tail = COLUMN_SUMS, .transposed = "", .b_batch = {3}}},
+      {"nothing but reductions", "Hopper", M{.a = {150, 40}, .n = 67, .type = HALF, .tail = ONLY_REDUCED}},
+      {"unrolled", "Hopper", C{.x = {3, 64, 13, 11}, .w = {96, 64, 3, 3}, .tail = BIAS_RESIDUAL}},
+      {"unrolled, strided and flipped", "Hopper",
+       C{.x = {2, 128, 12, 19}, .w = {40, 128, 2, 5}, .tail = COLUMN_SUMS, .stride = 2, .is_flipped = true}},
+      {"unrolled in 1-d", "Hopper", C{.x = {2, 64, 90}, .w = {24, 64, 3}, .type = HALF, .dilation = 3}},
+      {"unrolled into channels first", "Hopper",
+       C{.x = {5, 64, 8, 7}, .w = {260, 64, 3, 3}, .tail = BIAS_RELU, .is_result_channels_first = true}},
 
       {"depthwise", "depthwise", C{.x = {4, 72, 17, 13}, .w = {72, 1, 3, 3}, .tail = BIAS_RELU}},
       {"strided depthwise", "depthwise",
@@ -203,6 +238,8 @@ std::vector<ProductCase> huge_product_cases() {
       {"huge stem", "few channels", ConvSpec{.x = {1 << 22, 3, 32, 32}, .w = {8, 3, 2, 2}}},
   };
 }
+
+ProductCase shallow_product_case() { return {"shallow", "Hopper", MatmulSpec{.a = {2048, 16}, .n = 4096}}; }
 
 std::vector<ProductCase> inexact_cublaslt_cases() {
   return {

@@ -19,6 +19,8 @@ struct ProductCase {
 std::vector<ProductCase> product_cases();
 /// Cases whose offsets need 64 bits, which are too large to run.
 std::vector<ProductCase> huge_product_cases();
+/// A product that stores much and multiplies little.
+ProductCase shallow_product_case();
 /// Cases that are near to what cuBLASLt computes, but that it must decline.
 std::vector<ProductCase> inexact_cublaslt_cases();
 

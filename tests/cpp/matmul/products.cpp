@@ -4,6 +4,8 @@
 #include "core/error.h"
 #include "engines/cublaslt/engine.h"
 #include "engines/nvrtc/engine.h"
+#include "engines/nvrtc/matmul/hopper_tiling.h"
+#include "harness/trial.h"
 #include "loops/emulator.h"
 #include "loops/sketch.h"
 #include "matmul/product_cases.h"
@@ -71,11 +73,13 @@ TEST_CASE("The kernels for products match the reference when emulated", "[matmul
   }
 }
 
-TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul][gpu]") {
+TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul][gpu][sharded]") {
   if (runtime::cuda_device_count() == 0) SKIP("there is no GPU");
   const Device& device = runtime::cuda_device(0);
   const plan::Target target = GENERATE(false, true) ? with_two_cores(device) : plan::Target{device};
+  int64_t idx = 0;
   for (const ProductCase& product : product_cases()) {
+    if (!is_in_shard(idx++)) continue;
     const ir::Piece piece = product.make();
     const Expectation expectation(piece, Expectation::Data::ORDINARY);
     for (const plan::Engine* engine : {&nvrtc::engine(), &cublaslt::engine()}) {
@@ -88,6 +92,29 @@ TEST_CASE("Every offer for a product matches the reference on the GPU", "[matmul
       }
     }
   }
+}
+
+/// Launches a kernel many times with no pause.
+struct Repeated final : plan::Kernel {
+  std::shared_ptr<const plan::Kernel> kernel;
+
+  void launch(const plan::Launch& launch) const override {
+    for (int i = 0; i < 3000; ++i) kernel->launch(launch);
+  }
+};
+
+TEST_CASE("A Hopper block outlives its partner's last arrival, however many stores are ahead of that",
+          "[matmul][gpu]") {
+  if (runtime::cuda_device_count() == 0 || runtime::cuda_device(0).sm_version != 90) SKIP("there is no Hopper GPU");
+  const plan::Target target = {runtime::cuda_device(0)};
+  const ProductCase product = shallow_product_case();
+  const ir::Piece piece = product.make();
+  const Expectation expectation(piece, Expectation::Data::ORDINARY);
+  const int64_t generator = offer_of_family(product, piece, target).knobs[0];
+  const auto in_turns = static_cast<int64_t>(nvrtc::Teamwork::IN_TURNS);
+  Repeated repeated;
+  repeated.kernel = nvrtc::engine().compile(piece.graph, {generator, in_turns, 64, 48, 2}, target, {});
+  CHECK(expectation.check(repeated, DeviceKind::CUDA) == std::string());
 }
 
 }  // namespace

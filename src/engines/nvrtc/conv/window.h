@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <vector>
@@ -22,6 +23,10 @@ struct Window {
   int64_t patch_size(int64_t output_count) const {
     return (output_count - 1) * stride + (tap_count - 1) * std::abs(tap_step) + 1;
   }
+  /// Where the first output's patch starts; negative in the padding.
+  int64_t first_position() const { return origin + std::min<int64_t>((tap_count - 1) * tap_step, 0); }
+  /// Where the last output's patch starts, counted from the last input.
+  int64_t last_margin() const { return first_position() + (output_size - 1) * stride - (input_size - 1); }
 };
 
 /// The three tensors of any convolution node, named as in the forward pass, and its windows.

@@ -30,6 +30,12 @@ inline Position nearest_inside(Position at) {
   return at;
 }
 
+/// Numbers the warps' parts of the tiles down a column, for the reductions.
+inline Index column_part_idx(Position origin) {
+  const Index row_idx = origin.batch_idx * ceil_div(kRowSize, kPatchRowSize) * kPatchRowSize + origin.row_idx;
+  return row_idx / kGroupRowSize * 4 + row_idx % 64 / 16;
+}
+
 /// Brings the operands of a warp's part of a tile into the L2 cache, touching every 32nd column.
 inline void prefetch_operands(const Epilogue& epilogue, Position origin) {
   constexpr int kTouchesAcross = ceil_div(kTileColSize, 32);
@@ -49,7 +55,7 @@ class DirectWay {
   static constexpr int kSharedByteSize = 0;
 
   /// Called before the products start. From then on the operands of `kEarlyRunCount` runs are in flight.
-  DirectWay(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
+  DirectWay(Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
 #pragma unroll
     for (int run_idx = 0; run_idx < kEarlyRunCount; ++run_idx) fetch(run_idx);
     if (kEarlyRunCount < kRunCount) prefetch_operands(epilogue, origin);
@@ -69,6 +75,8 @@ class DirectWay {
         const Position at = position(run_idx, strip_idx);
         epilogue_.finish(at, operands_[run_idx][strip_idx], sums, is_inside(at));
       }
+      const Index col_idx = position(run_idx, 0).col_idx;
+      epilogue_.save_columns<4>(column_part_idx(origin_), col_idx, col_idx < kColSize);
       if (run_idx + kEarlyRunCount < kRunCount) fetch(run_idx + kEarlyRunCount);
     }
   }
@@ -88,7 +96,7 @@ class DirectWay {
     for (int i = 0; i < kStripCount; ++i) operands_[run_idx][i] = epilogue_.fetch(nearest_inside(position(run_idx, i)));
   }
 
-  const Epilogue& epilogue_;
+  Epilogue& epilogue_;
   Position origin_;
   Epilogue::Operands operands_[kRunCount > 0 ? kRunCount : 1][kStripCount];
 };
@@ -100,7 +108,7 @@ class StagedWay {
  public:
   static constexpr int kSharedByteSize = sizeof(Staging);
 
-  StagedWay(const Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
+  StagedWay(Epilogue& epilogue, Position origin) : epilogue_(epilogue), origin_(origin) {
     prefetch_operands(epilogue, origin);
   }
 
@@ -116,6 +124,7 @@ class StagedWay {
       __syncwarp();
 #pragma unroll 1
       for (int row_idx = 0; row_idx < 8; row_idx += kBatchRowCount) finish_rows(chunk_idx, row_idx, staging);
+      if (chunk_idx % kStripCount == kStripCount - 1) save_columns(chunk_idx);
     }
   }
 
@@ -137,8 +146,8 @@ class StagedWay {
     for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
 #pragma unroll
       for (int col_idx = 0; col_idx < kChunkColSize; col_idx += 8) {
-        const int tile_col_idx = chunk_idx % kChunksAcross * kChunkColSize + col_idx;
-        const float* pair = pair_of(sums, chunk_idx / kChunksAcross, product_idx, tile_col_idx);
+        const int tile_col_idx = chunk_idx / kStripCount * kChunkColSize + col_idx;
+        const float* pair = pair_of(sums, chunk_idx % kStripCount, product_idx, tile_col_idx);
         store_shared_pair(&staging[product_idx][lane_idx / 4][swizzled(col_idx + lane_idx % 4 * 2)], pair[0], pair[1]);
       }
     }
@@ -154,10 +163,17 @@ class StagedWay {
     }
   }
 
+  void save_columns(int chunk_idx) const {
+    const int lane_col_idx = threadIdx.x % 32 % kLanesAcross * kWidth;
+    const Index col_idx = origin_.col_idx + chunk_idx / kStripCount * kChunkColSize + lane_col_idx;
+    epilogue_.save_columns<kLanesAcross>(column_part_idx(origin_), col_idx,
+                                         lane_col_idx < kChunkColSize && col_idx < kColSize);
+  }
+
   void finish_rows(unsigned chunk_idx, int first_row_idx, const Staging& staging) const {
     const Position corner = {origin_.batch_idx,
-                             origin_.row_idx + strip_row_idx(chunk_idx / kChunksAcross) + first_row_idx,
-                             origin_.col_idx + static_cast<int>(chunk_idx % kChunksAcross) * kChunkColSize};
+                             origin_.row_idx + strip_row_idx(chunk_idx % kStripCount) + first_row_idx,
+                             origin_.col_idx + static_cast<int>(chunk_idx / kStripCount) * kChunkColSize};
     const int lane_idx = threadIdx.x % 32;
     const auto row_of = [&](int pass_idx) { return 32 * pass_idx / kLanesAcross + lane_idx / kLanesAcross; };
     const auto col_of = [&](int pass_idx) { return (32 * pass_idx % kLanesAcross + lane_idx % kLanesAcross) * kWidth; };
@@ -177,6 +193,6 @@ class StagedWay {
     }
   }
 
-  const Epilogue& epilogue_;
+  Epilogue& epilogue_;
   Position origin_;
 };

@@ -13,6 +13,12 @@ struct Coordinates {
   int idx[5];
 };
 
+/// A position in a tensor map that unrolls: a channel, the start of a window and an image, then a tap in the window.
+struct WindowCoordinates {
+  int idx[4];
+  int tap_off[2];
+};
+
 /// The block's dynamic shared memory, aligned to the period of the widest swizzle.
 inline unsigned char* swizzled_shared_memory() {
   extern __shared__ __align__(1024) unsigned char swizzled_shared_bytes[];
@@ -29,9 +35,6 @@ inline void initialize_barrier(unsigned barrier, int arrival_count) {
 }
 
 inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
-
-/// Unlike `sync_cluster`, it does not wait for the thread's stores.
-inline void meet_cluster() { asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory"); }
 
 inline void arrive_expecting(unsigned barrier, int byte_size) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(byte_size) : "memory");
@@ -92,6 +95,27 @@ inline void copy_box(unsigned to, const TensorMap* map, Coordinates at, unsigned
         " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(to),
         "l"(map), "r"(at.idx[0]), "r"(at.idx[1]), "r"(at.idx[2]), "r"(at.idx[3]), "r"(at.idx[4]), "r"(barrier),
         "h"(static_cast<unsigned short>((1 << kBlockCount) - 1))
+        : "memory");
+  }
+}
+
+template <int kBlockCount>
+inline void copy_box(unsigned to, const TensorMap* map, WindowCoordinates at, unsigned barrier) {
+  const unsigned short col_off = at.tap_off[0];
+  const unsigned short row_off = at.tap_off[1];
+  if constexpr (kBlockCount == 1) {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+        "l"(map), "r"(at.idx[0]), "r"(at.idx[1]), "r"(at.idx[2]), "r"(at.idx[3]), "r"(barrier), "h"(col_off),
+        "h"(row_off)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8}, %9;" ::"r"(to),
+        "l"(map), "r"(at.idx[0]), "r"(at.idx[1]), "r"(at.idx[2]), "r"(at.idx[3]), "r"(barrier), "h"(col_off),
+        "h"(row_off), "h"(static_cast<unsigned short>((1 << kBlockCount) - 1))
         : "memory");
   }
 }

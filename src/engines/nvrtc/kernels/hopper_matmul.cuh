@@ -1,7 +1,7 @@
 // A matmul for Hopper. One producer thread has the copy engine fill a ring of stages, and one or two warpgroups
 // multiply from it, tile after tile. Two groups either share each tile, or take tiles in turns, so that one's epilogue
 // runs beside the other's products. The two blocks of a cluster take a patch of two tiles, one above the other, and
-// each copies half of their B into both.
+// each copies half of their B into both. In a convolution one operand is the input, which the copy engine unrolls.
 //
 // Included after the Way, an Epilogue and the definitions of matmul/hopper.cpp.
 #pragma once
@@ -78,13 +78,13 @@ inline void copy_steps(Ring& ring, const Maps& maps, Position tile) {
     arrive_expecting(ring.full_barrier(), kStageByteSize - (kTileRowSize - kCopiedRowSize) * kLineByteSize);
 #pragma unroll
     for (int line_idx = 0; line_idx < kCopiedRowSize; line_idx += kABoxSize) {
-      const Coordinates at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
+      const auto at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
       copy_box<1>(ring.stage() + line_idx * kLineByteSize, maps.a, at, ring.full_barrier());
     }
 #pragma unroll
     for (int line_idx = 0; line_idx < kProductCount * kTileColSize; line_idx += kBBoxSize) {
       if (line_idx / kBBoxSize % kClusterSize != block_rank()) continue;
-      const Coordinates at = b_coordinates(tile.batch_idx, tile.col_idx + line_idx % kTileColSize, depth_idx);
+      const auto at = b_coordinates(tile.batch_idx, tile.col_idx + line_idx % kTileColSize, depth_idx);
       const unsigned to = ring.stage() + kAByteSize + line_idx * kLineByteSize;
       copy_box<kClusterSize>(to, maps.b[line_idx / kTileColSize], at, ring.full_barrier());
     }
@@ -96,6 +96,12 @@ inline void produce(const Maps& maps, const Maps& addend_maps) {
   for (unsigned patch_idx = first_patch_idx(); patch_idx < kPatchCount; patch_idx += kClusterCount) {
     copy_steps<kAddendStepCount>(ring, addend_maps, tile_position(patch_idx));
     copy_steps<kStepCount>(ring, maps, tile_position(patch_idx));
+  }
+  // A block must outlive the other's arrivals at its barriers. They queue behind that block's stores, and so can land
+  // later than a barrier of the cluster would.
+#pragma unroll 1
+  for (int i = 0; kClusterSize > 1 && i < kStageCount; ++i, ring.advance()) {
+    wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
   }
 }
 
@@ -152,7 +158,7 @@ inline void settle(unsigned pending_barrier, GroupSums& sums, float scale = 1) {
   }
 }
 
-inline void consume(int warp_idx, float addend_scale, const Epilogue& epilogue) {
+inline void consume(int warp_idx, float addend_scale, Epilogue& epilogue) {
   const int group_idx = warp_idx / 4;
   const int first_row_idx = kTakesTurns ? 0 : group_idx * kGroupRowSize;
   Ring ring;
@@ -182,8 +188,7 @@ inline void consume(int warp_idx, float addend_scale, const Epilogue& epilogue) 
 }
 
 template <class ReadScale>
-inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale read_addend_scale,
-                           const Epilogue& epilogue) {
+inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale read_addend_scale, Epilogue& epilogue) {
   const int warp_idx = __shfl_sync(0xFFFFFFFF, threadIdx.x / 32, 0);
   if (threadIdx.x < kStageCount) {
     const Ring own = {threadIdx.x};
@@ -197,7 +202,7 @@ inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale 
     for (const TensorMap* map : maps.b) prefetch_tensor_map(map);
   }
   __syncthreads();
-  if (kClusterSize > 1) meet_cluster();
+  if (kClusterSize > 1) wait_for_cluster_start();
 
   if (warp_idx >= 4 * kGroupCount) {
     if (kGroupCount == 2) release_registers_to<24>();
@@ -209,7 +214,6 @@ inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale 
     if (kGroupCount == 2) acquire_registers_to<240>();
     wait_for_prior_grid();
     consume(warp_idx, read_addend_scale(), epilogue);
+    epilogue.save_totals(static_cast<Index>(blockIdx.x) * 4 * kGroupCount + warp_idx);
   }
-  // A block's barriers must outlive the other block's arrivals at them.
-  if (kClusterSize > 1) meet_cluster();
 }

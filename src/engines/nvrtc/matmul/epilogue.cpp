@@ -17,7 +17,7 @@ using enum fusion::Opcode;
 constexpr int kAccessBitSize = 128;
 
 /// The piece with each anchor replaced by a copy from a new argument, and without the nodes that feed the anchors.
-ir::Graph without_anchors(const ir::Graph& piece) {
+ir::Graph without_anchors(const ir::Graph& piece, bool may_reduce) {
   const std::vector<const ir::Node*> anchors = anchors_of(piece);
   const auto feeds_anchor = [&](const ir::Node& node) {
     return std::ranges::any_of(
@@ -39,7 +39,8 @@ ir::Graph without_anchors(const ir::Graph& piece) {
   }
   for (const ir::Node& node : piece.nodes) {
     if (node.is(ir::OpClass::ANCHOR) || feeds_anchor(node)) continue;
-    decline_unless(node.is(ops::kPointwise) || node.is(ops::kRandom), node.label(), " is not pointwise");
+    decline_unless(node.is(ops::kPointwise) || node.is(ops::kRandom) || (may_reduce && node.is(ops::kReduction)),
+                   node.label(), " is not pointwise");
     rest.nodes.push_back(node);
   }
   return rest;
@@ -52,6 +53,7 @@ std::string member_name(const Instruction& instruction) {
 double instructions_in(const Instruction& instruction) {
   using enum PointwiseMode;
   if (instruction.opcode == RANDOM) return 40;
+  if (instruction.opcode == REDUCE) return instruction.axes == 0 ? 2 : 7;
   if (instruction.opcode != APPLY) return instruction.opcode == CONSTANT ? 0 : 1;
   switch (instruction.pointwise) {
     case ADD:
@@ -79,18 +81,25 @@ void decline_prologue(const ir::Graph& piece, ir::ValueId operand) {
                  " would have to be computed on the way in");
 }
 
-Epilogue::Epilogue(const ir::Graph& piece, ResultIndices indices)
+Epilogue::Epilogue(const ir::Graph& piece, ResultIndices indices, bool may_reduce)
     : indices_(std::move(indices)),
       first_product_(static_cast<int>(piece.values.size())),
       product_count_(std::ssize(anchors_of(piece))),
       accumulator_type_(arithmetic_type(anchors_of(piece)[0]->compute_type)),
-      loop_(fusion::make_loop(without_anchors(piece))) {
+      may_reduce_(may_reduce),
+      loop_(fusion::make_loop(without_anchors(piece, may_reduce))),
+      reductions_(loop_, indices_.col) {
   const Dims& dims = piece[anchors_of(piece)[0]->outputs[0]].dims;
-  const auto is_partial_store = [&](const Instruction& instruction) {
-    return instruction.opcode == STORE && loop_.size(instruction.axes) != volume(dims);
+  const auto is_stray = [&](const ir::Node& node) {
+    const ir::Value& result = piece[node.outputs[0]];
+    return result.is_argument() && piece[node.is(ops::kReduction) ? node.inputs[0] : node.outputs[0]].dims != dims;
   };
-  decline_unless(loop_.extents == dims && std::ranges::none_of(loop_.body, is_partial_store),
+  decline_unless(loop_.extents == dims && std::ranges::none_of(piece.nodes, is_stray),
                  "every output must have the dims of the product, ", dims);
+}
+
+bool Epilogue::is_full_store(const Instruction& instruction) const {
+  return instruction.opcode == STORE && !is_reduced_store(loop_, instruction);
 }
 
 bool Epilogue::is_operand(const Instruction& instruction) const {
@@ -122,10 +131,10 @@ bool Epilogue::is_vector(const Instruction& access, int width) const {
 
 int Epilogue::width(int limit) const {
   const auto is_too_wide = [&](const Instruction& instruction) {
-    return instruction.opcode == STORE &&
+    return is_full_store(instruction) &&
            (!is_vector(instruction, limit) || limit * bit_size(instruction.element_type) > kAccessBitSize);
   };
-  while (limit > 1 && std::ranges::any_of(loop_.body, is_too_wide)) limit /= 2;
+  while (limit > 1 && (size_of(indices_.col) % limit != 0 || std::ranges::any_of(loop_.body, is_too_wide))) limit /= 2;
   return limit;
 }
 
@@ -140,7 +149,7 @@ double Epilogue::fetched_byte_size() const {
 double Epilogue::stored_byte_size() const {
   double bytes = 0;
   for (const Instruction& instruction : loop_.body) {
-    if (instruction.opcode == STORE) bytes += bit_size(instruction.element_type) / 8.0;
+    if (is_full_store(instruction)) bytes += bit_size(instruction.element_type) / 8.0;
   }
   return bytes;
 }
@@ -163,7 +172,7 @@ std::string Epilogue::offset(const Instruction& instruction, std::string_view co
 std::vector<Declared> Epilogue::members() const {
   std::vector<Declared> members;
   for (const Instruction& instruction : loop_.body) {
-    if (instruction.argument < 0 || is_product(instruction)) continue;
+    if (instruction.argument < 0 || is_product(instruction) || is_reduced_store(loop_, instruction)) continue;
     const std::string_view type = type_name(instruction.element_type);
     if (instruction.opcode == HOST_SCALAR) {
       members.emplace_back(concat(type, ' ', member_name(instruction)),
@@ -223,17 +232,23 @@ void Epilogue::emit_finish(Source& source, int width) const {
   };
   Source body;
   Source stores;
-  source.open("void finish(Position at, const Operands& operands, const Sums& sums, bool should_store = true) const");
+  source.open("void finish(Position at, const Operands& operands, const Sums& sums, bool should_store = true)",
+              may_reduce_ ? "" : " const");
   const auto write = [&](int idx, const std::string& value) {
     const Instruction& store = loop_.body[idx];
     const std::string name = value_name(idx);
+    if (store.opcode == REDUCE) return concat("if (should_store) ", name, ".add(i, ", value, ");");
     const std::string place = concat(member_name(store), ", ", offset(store, "at.col_idx"));
     if (width == 1) return concat("if (should_store) store(", place, ", ", value, ");");
     source.line(type_name(store.type), ' ', name, "[kWidth];");
     stores.line("if (should_store) store_vector(", place, ", pack<", type_name(store.element_type), ">(", name, "));");
     return concat(name, "[i] = ", value, ';');
   };
-  emit_body(body, loop_, {read, write});
+  std::vector<int> roots;
+  for (int idx = 0; idx < std::ssize(loop_.body); ++idx) {
+    if (loop_.body[idx].opcode == REDUCE || is_full_store(loop_.body[idx])) roots.push_back(idx);
+  }
+  emit_instructions(body, loop_, dependencies(loop_, roots), {read, write});
   source.open_unrolled("i", width);
   source.insert(body);
   source.close();
@@ -249,10 +264,11 @@ void Epilogue::emit_struct(Source& source, int width) const {
                           {"kProductCount", product_count_},
                           {"kWidth", width}});
   source.line();
-  source.line("#include \"epilogue.cuh\"");
+  source.line(reductions_.is_empty() ? "#include \"epilogue.cuh\"" : "#include \"epilogue_reductions.cuh\"");
   source.line();
   source.open("struct Epilogue");
   for (const Declared& member : members()) source.line(member.first, ';');
+  if (may_reduce_) reductions_.emit_members(source);
   emit_fetch(source, width);
   emit_finish(source, width);
   source.close(";");
@@ -260,20 +276,15 @@ void Epilogue::emit_struct(Source& source, int width) const {
 }
 
 Entry Epilogue::emit_kernel(Source& source, std::string_view name, std::string_view bounds,
-                            std::vector<Declared> parameters, std::string_view statement) const {
-  std::vector<std::string> member_names;
+                            std::vector<Declared> parameters, std::string_view statement, PartCounts counts) const {
+  std::vector<std::string> initializers;
   for (Declared& member : members()) {
-    member_names.push_back(member.first.substr(member.first.rfind(' ') + 1));
+    initializers.push_back(member.first.substr(member.first.rfind(' ') + 1));
     parameters.push_back(std::move(member));
   }
-  Entry entry{.name = std::string(name), .may_launch_early = true};
-  std::vector<std::string> declarations;
-  for (auto& [declaration, parameter] : parameters) {
-    declarations.push_back(std::move(declaration));
-    entry.parameters.push_back(std::move(parameter));
-  }
-  source.open_kernel(name, bounds, declarations);
-  source.line("const Epilogue epilogue = {", join(member_names, ", "), "};");
+  reductions_.declare(counts, parameters, initializers);
+  Entry entry = open_entry(source, name, bounds, std::move(parameters));
+  source.line(may_reduce_ ? "" : "const ", "Epilogue epilogue = {", join(initializers, ", "), "};");
   source.line(statement);
   source.close();
   return entry;

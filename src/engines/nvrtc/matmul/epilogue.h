@@ -1,13 +1,11 @@
-// What becomes of the sums that a matmul or convolution kernel has computed: pointwise ops, if any, and the stores.
+// What becomes of the sums that a matmul or convolution kernel has computed: pointwise ops, reductions and stores.
 #pragma once
 
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "engines/nvrtc/matmul/indexing.h"
-#include "engines/nvrtc/program.h"
+#include "engines/nvrtc/matmul/reductions.h"
 #include "fusion/loop.h"
 
 namespace opgraph::nvrtc {
@@ -24,9 +22,6 @@ struct ResultIndices {
   FlatIndex col;
 };
 
-/// A kernel's parameter: its declaration, and what is passed.
-using Declared = std::pair<std::string, Parameter>;
-
 /// In the source, a struct `Epilogue` that works on `kWidth` neighbouring columns of all `kProductCount` products:
 ///
 ///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
@@ -34,8 +29,11 @@ using Declared = std::pair<std::string, Parameter>;
 ///     void finish(Position, const Operands&, const Sums&, bool should_store = true) const;
 class Epilogue {
  public:
-  /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims.
-  Epilogue(const ir::Graph& piece, ResultIndices indices);
+  /// Leaves out a node that makes an anchor's operand. Declines anything but pointwise ops on the anchors' dims and,
+  /// for a kernel that `may_reduce`, reductions of those. Then `finish` is not const, as it gathers their terms.
+  Epilogue(const ir::Graph& piece, ResultIndices indices, bool may_reduce = false);
+
+  const Reductions& reductions() const { return reductions_; }
 
   /// The most columns, a power of two up to `limit`, that the outputs take in one aligned store each.
   int width(int limit) const;
@@ -48,10 +46,15 @@ class Epilogue {
   void emit_struct(Source& source, int width) const;
   /// Writes a kernel that takes `parameters` and those of the epilogue, defines `epilogue`, and runs `statement`.
   Entry emit_kernel(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters,
-                    std::string_view statement) const;
+                    std::string_view statement, PartCounts counts = {}) const;
+  /// Writes the kernel that must follow if there are reductions.
+  Entry emit_combination(Source& source, PartCounts counts) const {
+    return reductions_.emit_combination(source, loop_, counts);
+  }
 
  private:
   bool is_product(const fusion::Instruction& instruction) const { return instruction.argument >= first_product_; }
+  bool is_full_store(const fusion::Instruction& instruction) const;
   bool is_operand(const fusion::Instruction& instruction) const;
   bool is_full_operand(const fusion::Instruction& instruction) const;
   bool is_vector(const fusion::Instruction& access, int width) const;
@@ -65,7 +68,9 @@ class Epilogue {
   int first_product_;  ///< the loop reads the products as arguments from this position on
   int64_t product_count_;
   DataType accumulator_type_;
+  bool may_reduce_;
   fusion::Loop loop_;
+  Reductions reductions_;
 };
 
 }  // namespace opgraph::nvrtc

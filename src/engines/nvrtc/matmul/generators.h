@@ -9,7 +9,7 @@ namespace opgraph::nvrtc {
 extern const Generator kTiledProduct;
 /// A matmul of few rows, whose time is that of reading the weights once.
 extern const Generator kSkinnyMatmul;
-/// A 16-bit matmul on Hopper's warpgroup instructions.
+/// A 16-bit matmul or forward convolution on Hopper's warpgroup instructions. Its epilogue may also reduce.
 extern const Generator kHopperMatmul;
 
 }  // namespace opgraph::nvrtc

@@ -1,74 +1,10 @@
-#include <algorithm>
-
+#include "engines/nvrtc/conv/planar.h"
 #include "engines/nvrtc/matmul/generators.h"
+#include "engines/nvrtc/matmul/hopper_copy.h"
 #include "engines/nvrtc/matmul/hopper_offers.h"
 
 namespace opgraph::nvrtc {
 namespace {
-
-/// How the copy engine fetches one operand.
-struct Copy {
-  const Matrix& matrix;
-  int64_t outer_size;
-  int64_t box_size;   ///< lines in one copy
-  int64_t width = 0;  ///< unless 0, the lines are shuffled for an epilogue of this width
-
-  TensorMap tensor_map(const MatmulShape& shape) const {
-    TensorMap map{.base = {matrix.value}, .type = matrix.type, .swizzle_byte_size = 128};
-    const auto add_axis = [&](int64_t size, int64_t stride, int64_t box) {
-      map.dims.push_back(stride == 0 ? 1 : size);
-      map.strides.push_back(stride == 0 ? 8 : stride);
-      map.box.push_back(box);
-    };
-    const int64_t stride = matrix.outer_stride;
-    if (matrix.is_along_depth()) add_axis(shape.depth_size, 1, kHopperStepSize);
-    if (width > 0) {
-      // The tensor cores deal out each 8 lines in pairs to 4 lanes.
-      add_axis(2, stride, 2);
-      add_axis(4, width * stride, 4);
-      add_axis(width / 2, 2 * stride, width / 2);
-      add_axis(outer_size / (4 * width), 4 * width * stride, box_size / (4 * width));
-      return map;
-    }
-    add_axis(outer_size, stride, box_size);
-    if (!matrix.is_along_depth()) add_axis(shape.depth_size, matrix.depth_stride, kHopperStepSize);
-    for (size_t i = 0; i < matrix.batch_strides.size(); ++i)
-      add_axis(shape.result.batch[i].size, matrix.batch_strides[i], 1);
-    while (map.dims.size() < 2 + kMostBatchAxes) add_axis(1, 0, 1);
-    return map;
-  }
-
-  std::string coordinates(const MatmulShape& shape) const {
-    if (width > 0) return concat("depth_idx, 0, 0, 0, line_idx / ", 4 * width);
-    std::vector<std::string> coordinates = {matrix.is_along_depth() ? "depth_idx, line_idx" : "line_idx, depth_idx"};
-    for (size_t i = 0; i < matrix.batch_strides.size(); ++i) {
-      Dims steps(matrix.batch_strides.size(), 0);
-      steps[i] = matrix.batch_strides[i] == 0 ? 0 : 1;
-      coordinates.push_back(shape.batch_offset(steps));
-    }
-    return join(coordinates, ", ");
-  }
-};
-
-// Lines that run across the depth come 64 to a box.
-
-Copy copy_of_a(const MatmulShape& shape, const HopperTiling& tiling) {
-  return {shape.a, shape.row_size(),
-          shape.a.is_along_depth() ? std::min(tiling.row_size, shape.row_size()) : kHopperStepSize};
-}
-
-Copy copy_of_b(const MatmulShape& shape, const Matrix& b, const HopperTiling& tiling) {
-  if (!b.is_along_depth()) return {b, shape.col_size(), kHopperStepSize};
-  const int64_t width = tiling.is_direct ? tiling.width : 0;
-  const int64_t share = shape.b.size() == 2 ? tiling.col_size : tiling.col_size / tiling.cluster_size;
-  return {b, shape.col_size(), width == 0 || share % (4 * width) == 0 ? share : 4 * width, width};
-}
-
-void emit_coordinates(Source& source, std::string_view name, const MatmulShape& shape, const Copy& copy) {
-  source.open("inline Coordinates ", name, "(int batch_idx, int line_idx, int depth_idx)");
-  source.line("return {", copy.coordinates(shape), "};");
-  source.close();
-}
 
 /// The instruction lists each of a thread's sums, so it is written for the tile's width.
 void emit_multiply(Source& source, const MatmulShape& shape, int64_t col_size) {
@@ -96,12 +32,13 @@ void emit_multiply(Source& source, const MatmulShape& shape, int64_t col_size) {
 std::string declare_maps(std::vector<Declared>& parameters, std::string_view prefix, const MatmulShape& shape,
                          const HopperTiling& tiling) {
   std::vector<std::string> names;
-  const auto declare = [&](std::string_view name, const Copy& copy) {
-    parameters.emplace_back(concat("const __grid_constant__ TensorMap ", prefix, name), copy.tensor_map(shape));
+  const auto declare = [&](std::string_view name, const OperandCopy& copy) {
+    parameters.emplace_back(concat("const __grid_constant__ TensorMap ", prefix, name), copy.tensor_map());
     names.push_back(concat('&', prefix, name));
   };
-  declare("a_map", copy_of_a(shape, tiling));
-  for (size_t i = 0; i < shape.b.size(); ++i) declare(concat('b', i, "_map"), copy_of_b(shape, shape.b[i], tiling));
+  declare("a_map", OperandCopy::of_a(shape, tiling));
+  for (size_t i = 0; i < shape.b.size(); ++i)
+    declare(concat('b', i, "_map"), OperandCopy::of_b(shape, shape.b[i], tiling));
   return concat('{', join(names, ", "), '}');
 }
 
@@ -124,8 +61,8 @@ std::vector<plan::Offer> propose_hopper(const ir::Graph& piece, const plan::Targ
 
 void emit_definitions(Source& source, const HopperProblem& problem, const HopperTiling& tiling) {
   const MatmulShape& shape = problem.shape;
-  const Copy a = copy_of_a(shape, tiling);
-  const Copy b = copy_of_b(shape, shape.b[0], tiling);
+  const OperandCopy a = OperandCopy::of_a(shape, tiling);
+  const OperandCopy b = OperandCopy::of_b(shape, shape.b[0], tiling);
   emit_constants(source, {{"kDepthSize", shape.depth_size},
                           {"kAddendDepthSize", problem.addend ? problem.addend->depth_size : 0},
                           {"kGroupCount", tiling.group_count},
@@ -146,8 +83,8 @@ void emit_definitions(Source& source, const HopperProblem& problem, const Hopper
   source.line("#include \"hopper_epilogue.cuh\"");
   source.line();
   source.line("using Way = ", tiling.is_direct ? "DirectWay;" : "StagedWay;");
-  emit_coordinates(source, "a_coordinates", shape, a);
-  emit_coordinates(source, "b_coordinates", shape, b);
+  a.emit_coordinates(source, "a_coordinates");
+  b.emit_coordinates(source, "b_coordinates");
   emit_multiply(source, shape, tiling.line_count);
   source.line();
   source.line("#include \"hopper_matmul.cuh\"");
@@ -168,16 +105,22 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
   const int64_t thread_count = tiling.group_count == 2 ? 3 * 128 : 128 + 32;
   Entry entry = problem.epilogue.emit_kernel(
       source, "hopper_matmul", concat(thread_count, ", ", tiling.blocks_per_core), parameters,
-      concat("multiply_tiles(", maps, ", ", addend_maps, ", [&]() -> float { return ", scale, "; }, epilogue);"));
+      concat("multiply_tiles(", maps, ", ", addend_maps, ", [&]() -> float { return ", scale, "; }, epilogue);"),
+      tiling.part_counts);
   entry.grid[0] = tiling.cluster_count * tiling.cluster_size;
   entry.cluster[0] = tiling.cluster_size;
   entry.block[0] = thread_count;
   entry.shared_memory_byte_size = tiling.shared_memory_byte_size;
-  return {source.text(), {entry}};
+  std::vector<Entry> entries = {entry};
+  const Reductions& reductions = problem.epilogue.reductions();
+  if (!reductions.is_empty()) entries.push_back(problem.epilogue.emit_combination(source, tiling.part_counts));
+  return {source.text(), entries, reductions.scratch_byte_size(tiling.part_counts)};
 }
+
+bool has_matmul_or_fprop(const ir::Graph& piece) { return has_matmul(piece) || has_fprop(piece); }
 
 }  // namespace
 
-const Generator kHopperMatmul = {"Hopper matmul", has_matmul, propose_hopper, generate_hopper};
+const Generator kHopperMatmul = {"Hopper matmul", has_matmul_or_fprop, propose_hopper, generate_hopper};
 
 }  // namespace opgraph::nvrtc

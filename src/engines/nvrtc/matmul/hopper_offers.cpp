@@ -17,17 +17,12 @@ constexpr double kEpilogueBytesPerTime = 35e3;
 constexpr double kInstructionsPerTime = 128 * 1750;
 constexpr double kLeastTileTime = 0.5;
 
-/// One of the tilings of a low-rank update ends in a launch failure on an H100. Until it is known which and why, those
-/// that have not been seen to work are left out. The suspect is a block that exits while its partner's last arrival is
-/// still on the way.
-bool is_trusted(const HopperTiling& tiling, const HopperProblem& problem) {
-  if (problem.addend) return tiling.teamwork == Teamwork::SHARED && tiling.group_row_size == 64;
-  return tiling.cluster_size == 1 || problem.step_count() > 1;
-}
-
 bool is_practical(const HopperTiling& tiling, const HopperProblem& problem) {
   const int64_t most_sums = tiling.teamwork == Teamwork::ALONE ? 64 : (tiling.is_direct ? 192 : 128);
-  return is_trusted(tiling, problem) && tiling.sum_count <= most_sums && tiling.line_count <= 256 &&
+  // To reduce them, a lane must keep to the same columns through a chunk.
+  const bool keeps_columns = tiling.is_direct || tiling.chunk_col_size <= int64_t{32} * tiling.width;
+  return (keeps_columns || !problem.epilogue.reductions().has_columns()) && tiling.sum_count <= most_sums &&
+         tiling.line_count <= 256 &&
          tiling.stage_count >= std::min<int64_t>(problem.step_count(), tiling.blocks_per_core > 1 ? 2 : 4);
 }
 
@@ -72,7 +67,8 @@ double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, d
   const double stall_time = 0.12 * wave_count * (overlaps ? main_time : tile_time) + epilogue_time;
   // Blocks that the device deals out as multiprocessors fall idle share the memory's rate best.
   const double memory_share = tiling.teamwork == Teamwork::ALONE ? 1.02 : 0.98;
-  return device.launch_time + std::max(busy_time, memory_time / memory_share + stall_time);
+  return device.launch_time + std::max(busy_time, memory_time / memory_share + stall_time) +
+         problem.epilogue.reductions().combination_time(tiling.part_counts, device);
 }
 
 plan::Offer as_offer(const HopperTiling& tiling, double time) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "engines/nvrtc/conv/unrolled.h"
+#include "ops/ops.h"
 
 namespace opgraph::nvrtc {
 namespace {
@@ -23,18 +25,20 @@ void check_alike(const ir::Graph& piece, const Matrix& matrix, const Matrix& oth
                  piece.label(matrix.value), " and ", piece.label(other.value), " differ in type or layout");
 }
 
-bool is_stored_by_columns(const ir::Graph& piece) {
-  const ir::Value& result = piece[piece.nodes.back().outputs[0]];
-  return result.is_argument() && result.dims.back() > 1 && result.strides[result.rank() - 2] == 1;
+bool is_stored_by_columns(const ir::Graph& piece, const MatmulShape& shape) {
+  const auto is_reduction = [](const ir::Node& node) { return node.is(ops::kReduction); };
+  const auto last = std::find_if_not(piece.nodes.rbegin(), piece.nodes.rend(), is_reduction);
+  const ir::Value& result = piece[last->outputs[0]];
+  return result.is_argument() && shape.col_size() > 1 && result.strides[shape.result.row.back().axis] == 1;
 }
 
 /// The shape of the products in `part`, which is the piece or has its values.
 MatmulShape copyable_shape(const ir::Graph& piece, const ir::Graph& part, const Device& device) {
   decline_unless(device.sm_version == 90, "it needs a Hopper GPU");
   decline_unless_16_bit(part, *anchors_of(part)[0]);
-  MatmulShape shape(part);
+  MatmulShape shape = has_matmul(part) ? MatmulShape(part) : unrolled_shape(part, kHopperStepSize);
   const DataType type = shape.a.type;
-  if (shape.b.size() == 1 && is_stored_by_columns(piece)) shape.transpose();
+  if (shape.b.size() == 1 && is_stored_by_columns(piece, shape)) shape.transpose();
   check_copyable(piece, shape.a, type);
   decline_prologue(piece, shape.a.value);
   for (const Matrix& b : shape.b) {
@@ -55,7 +59,7 @@ MatmulShape copyable_shape(const ir::Graph& piece, const ir::Graph& part, const 
 HopperProblem::HopperProblem(const ir::Graph& piece, const Device& device)
     : parts_(split_off_addend(piece)),
       shape(copyable_shape(piece, parts_ ? parts_->main : piece, device)),
-      epilogue(parts_ ? parts_->main : piece, shape.result) {
+      epilogue(parts_ ? parts_->main : piece, shape.result, true) {
   if (!parts_) return;
   addend = copyable_shape(piece, parts_->addend, device);
   check_alike(piece, addend->a, shape.a);

@@ -12,7 +12,7 @@ constexpr int64_t kReservedByteSize = 1024;  // of shared memory, for each block
 
 /// Shuffling the columns of B takes every axis of its tensor map, and whole runs.
 bool can_shuffle_columns(const MatmulShape& shape, int64_t run_size) {
-  return shape.b[0].is_along_depth() && shape.col_size() % run_size == 0 &&
+  return shape.b[0].is_along_depth() && !shape.b[0].unrolling && shape.col_size() % run_size == 0 &&
          std::ranges::count(shape.b[0].batch_strides, 0) == std::ssize(shape.b[0].batch_strides);
 }
 
@@ -38,6 +38,8 @@ void HopperTiling::deal_tiles(const MatmulShape& shape, const Device& device) {
   } else {
     cluster_count = std::clamp<int64_t>(device.core_count / cluster_size, 1, patch_count);
   }
+  part_counts.total = 4 * group_count * cluster_size * cluster_count;
+  part_counts.column = 4 * shape.batch_size() * round_up(shape.row_size(), row_size * cluster_size) / group_row_size;
 }
 
 void HopperTiling::choose_way(const HopperProblem& problem) {

@@ -28,6 +28,7 @@ struct HopperTiling : HopperChoice {
   int64_t patch_count = 0;
   int64_t cluster_count = 0;
   int64_t blocks_per_core = 1;
+  PartCounts part_counts;  ///< one for each warp, and one for each warp of each tile down a column
 
   int width = 1;  ///< of the epilogue's vectors
   /// The way from the sums to the epilogue: see kernels/hopper_epilogue.cuh.

@@ -62,6 +62,17 @@ Source begin_source(const ir::Graph& piece) {
   return source;
 }
 
+Entry open_entry(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters) {
+  Entry entry{.name = std::string(name), .may_launch_early = true};
+  std::vector<std::string> declarations;
+  for (auto& [declaration, parameter] : parameters) {
+    declarations.push_back(std::move(declaration));
+    entry.parameters.push_back(std::move(parameter));
+  }
+  source.open_kernel(name, bounds, declarations);
+  return entry;
+}
+
 void emit_constants(Source& source, std::initializer_list<std::pair<std::string_view, int64_t>> constants) {
   for (const auto& [name, value] : constants) {
     source.line("constexpr ", value > kLargestNarrowOffset ? "long long " : "int ", name, " = ", value, ';');

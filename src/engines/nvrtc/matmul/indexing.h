@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "engines/nvrtc/program.h"
 #include "engines/nvrtc/source.h"
 #include "ir/graph.h"
 
@@ -41,6 +42,8 @@ class OffsetText {
 
 /// Starts a source: the common header, and `Index`, an integer type that holds every offset in the piece.
 Source begin_source(const ir::Graph& piece);
+/// Opens a kernel, which must call `wait_for_prior_grid()`. `bounds` is the argument list of `__launch_bounds__`.
+Entry open_entry(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters);
 /// Defines integer constants.
 void emit_constants(Source& source, std::initializer_list<std::pair<std::string_view, int64_t>> constants);
 void emit_flags(Source& source, std::initializer_list<std::pair<std::string_view, bool>> flags);
