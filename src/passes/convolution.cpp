@@ -40,6 +40,18 @@ bool needs_channels_last_copy(const ir::Value& value) {
          (!is_packed(value.dims, value.strides, channels_last_order(value.rank())) || value.alignment < 16);
 }
 
+/// A part that is computed straight into a concatenation has gaps.
+template <class Predicate>
+bool copy_parts(ops::Builder& builder, const Node& concatenation, Predicate should_be_packed) {
+  Node joined = concatenation;
+  for (ValueId& part : joined.inputs) {
+    if (should_be_packed(part)) part = builder.copy(part);
+  }
+  if (joined.inputs == concatenation.inputs) return false;
+  builder.add(std::move(joined));
+  return true;
+}
+
 }  // namespace
 
 bool convolve_points_by_matmul(ir::Graph& graph) {
@@ -50,7 +62,16 @@ bool convolve_points_by_matmul(ir::Graph& graph) {
 
 bool convolve_channels_last(ir::Graph& graph) {
   std::vector<bool> follows_convolution(graph.values.size());
+  std::vector<bool> feeds_convolution(graph.values.size());
+  std::vector<bool> is_slice(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (ops::is_convolution(node)) feeds_convolution[node.inputs[0]] = true;
+    if (node.is(ops::kSlice)) is_slice[node.outputs[0]] = true;
+  }
   return ops::rewrite(graph, [&](ops::Builder& builder, const Node& node) {
+    if (node.is(ops::kConcatenate)) {
+      return copy_parts(builder, node, [&](ValueId id) { return follows_convolution[id] || feeds_convolution[id]; });
+    }
     const ValueId output = node.outputs[0];
     const auto is_source = [&](ValueId id) { return follows_convolution[id] && graph[id].dims == graph[output].dims; };
     const bool is_epilogue = node.is(ops::kPointwise) && std::ranges::any_of(ir::connected(node.inputs), is_source);
@@ -60,7 +81,7 @@ bool convolve_channels_last(ir::Graph& graph) {
     Node moved = node;
     for (ValueId& input : moved.inputs) {
       if (input == ir::kNone || (is_epilogue && graph[input].dims != graph[output].dims)) continue;
-      if (needs_channels_last_copy(graph[input])) input = builder.copy(input);
+      if (is_slice[input] || needs_channels_last_copy(graph[input])) input = builder.copy(input);
     }
     if (needs_channels_last_copy(graph[output])) {
       builder.define(output, builder.add(std::move(moved), builder.type(output), builder.dims(output)));

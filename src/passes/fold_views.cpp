@@ -20,12 +20,14 @@ bool is_computed(Editor& editor, ValueId id) {
   return producer != nullptr && !producer->is(ir::OpClass::VIEW);
 }
 
-/// Whether `operand` can be seen through the inverse of `view` at no cost.
+/// Whether `operand` can be seen through the inverse of `view` at no cost, or at that of storing a small result.
 bool can_follow(Editor& editor, const Node& view, ValueId operand) {
   if (operand == view.outputs[0]) return true;
   const Node* producer = editor.producer(operand);
-  if (producer != nullptr && producer->is(ir::OpClass::LOOP)) return false;
-  return view.is(ops::kTranspose) || volume(editor.dims(operand)) == 1;
+  const int64_t size = volume(editor.dims(operand));
+  const bool is_small = size > 1 && size < volume(editor.dims(view.outputs[0]));
+  if (producer != nullptr && producer->is(ir::OpClass::LOOP) && !is_small) return false;
+  return view.is(ops::kTranspose) || size == 1;
 }
 
 ValueId hoist(Editor& editor, Node pointwise, const Node& view) {

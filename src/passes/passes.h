@@ -34,9 +34,11 @@ bool widen_collective_reductions(ir::Graph& graph);
 bool recognise_attention(ir::Graph& graph);
 /// A convolution whose filter has one element is a matmul over the channels.
 bool convolve_points_by_matmul(ir::Graph& graph);
+/// A slice of a padded tensor is a padded slice, as in pooling.
+bool pad_after_slicing(ir::Graph& graph);
 /// A matmul or convolution with a result of an unusual type gives it in the compute type, and a cast follows.
 bool cast_products_apart(ir::Graph& graph);
-/// Copies the arguments of convolutions and of their epilogues to and from channels-last memory.
+/// Copies what convolutions and their epilogues read and write to and from packed, channels-last memory.
 bool convolve_channels_last(ir::Graph& graph);
 /// Copies the operands of a matmul whose rows do not start on 16-byte boundaries, padding k with zeros.
 bool align_matmul_operands(ir::Graph& graph);

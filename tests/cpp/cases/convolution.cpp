@@ -114,6 +114,13 @@ void add_fused_convolutions(Cases& cases) {
     const TensorPtr y = p.output(convolve(p, affine_relu(p, p.input(g.x, last))), last);
     for (const TensorPtr& sum : p.genstats(y, {})) p.output(sum, {.type = FLOAT});
   });
+  cases.add("conv on both sides of a concatenation", {FLOAT, HALF}, [=](Problem& p) {
+    p.precision = p.get_io_data_type();
+    p.slack = 2;
+    const TensorPtr skip = p.cast(convolve(p, p.input(g.x, last)), p.precision);
+    const TensorPtr deep = p.cast(convolve(p, skip), p.precision);
+    p.output(p.concatenate({skip, deep}, ConcatenateAttributes().set_axis(1)), last);
+  });
   cases.add("conv dgrad, ReLU gradient", {FLOAT, HALF}, [=](Problem& p) {
     const TensorPtr dx = p.conv_dgrad(p.input(g.y(), last), p.input(g.w, last), g);
     dx->set_dim(g.x);
