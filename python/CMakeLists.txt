@@ -4,7 +4,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
   OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(pybind11 2.10 CONFIG REQUIRED HINTS ${pybind11_hint})
-find_path(OPGRAPH_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(OPGRAPH_DLPACK_INCLUDE_DIR dlpack/dlpack.h PATHS ${packaged_dlpack_headers} REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/opgraph)
 
@@ -19,9 +19,7 @@ set_target_properties(opgraph_bindings PROPERTIES
   OUTPUT_NAME _compiled_module
   LIBRARY_OUTPUT_DIRECTORY ${package}
   CXX_VISIBILITY_PRESET hidden
-  UNITY_BUILD ON
-  INSTALL_RPATH $ORIGIN
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  UNITY_BUILD ON)
 
 # The module may be the first to load the C++ runtime, and must not pick an older one than conda's oneDNN or PyTorch
 # needs. So it looks beside oneDNN, and (by DT_RPATH, which is inherited) wherever the interpreter does.
@@ -44,7 +42,10 @@ file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nopgraph = opgr
 
 # A wheel holds the library beside the module, and takes the Python files from the source tree.
 if(SKBUILD)
-  set_target_properties(opgraph PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(opgraph opgraph_bindings PROPERTIES INSTALL_RPATH $ORIGIN)
+  if(NOT is_onednn_bundled)
+    set_target_properties(opgraph opgraph_bindings PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   install(TARGETS opgraph_bindings opgraph LIBRARY DESTINATION opgraph COMPONENT python)
   install(FILES ${PROJECT_SOURCE_DIR}/include/graph/c_api.h DESTINATION opgraph/include/graph COMPONENT python)
 endif()

@@ -37,11 +37,16 @@ if("cudnn" IN_LIST OPGRAPH_ENGINES)
 endif()
 if("onednn" IN_LIST OPGRAPH_ENGINES)
   file(GLOB onednn_sources CONFIGURE_DEPENDS engines/onednn/*.cpp)
-  set_source_files_properties(${onednn_sources} PROPERTIES COMPILE_OPTIONS -idirafter${OPGRAPH_ONEDNN_INCLUDE_DIR})
   target_link_libraries(opgraph PRIVATE ${OPGRAPH_ONEDNN_LIBRARY})
-  # conda's oneDNN needs the newer C++ runtime that lies beside it, so whatever links opgraph must look there too.
-  cmake_path(GET OPGRAPH_ONEDNN_LIBRARY PARENT_PATH onednn_folder)
-  target_link_options(opgraph INTERFACE -L${onednn_folder} LINKER:-rpath,${onednn_folder})
+  if(is_onednn_bundled)
+    set(include_option -I)  # ahead of the headers of any oneDNN that is installed
+  else()
+    set(include_option -idirafter)
+    # conda's oneDNN needs the newer C++ runtime that lies beside it, so whatever links opgraph must look there too.
+    cmake_path(GET OPGRAPH_ONEDNN_LIBRARY PARENT_PATH onednn_folder)
+    target_link_options(opgraph INTERFACE -L${onednn_folder} LINKER:-rpath,${onednn_folder})
+  endif()
+  set_source_files_properties(${onednn_sources} PROPERTIES COMPILE_OPTIONS ${include_option}${OPGRAPH_ONEDNN_INCLUDE_DIR})
 endif()
 
 # The SIMD engine's inner loops are built once for each instruction set, and one build is chosen at run time.
