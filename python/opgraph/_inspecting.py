@@ -29,7 +29,7 @@ class Inspecting(Executing):
         return self._examine(self._graph.profile, inputs, handle)
 
     def check_kernels(self, inputs: Mapping[Any, Any], handle: int | None = None) -> CheckReport:
-        """Run each kernel beside the slow reference. The report is true if all agree, or names the first that differs."""
+        """Run each kernel beside the slow reference. The report is true, or else names the first that differs."""
         return self._examine(self._graph.check_kernels, inputs, handle)
 
     def trace(

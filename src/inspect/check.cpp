@@ -70,23 +70,21 @@ std::string find_difference(const ir::Piece& piece, const plan::Offer& offer, co
     }
     const auto [count, worst] = tolerance.outliers(actual, expected, disturbed[id].numbers());
     if (count == 0) continue;
-    return concat(count, " of the ", expected.size(), " elements of ",
-                  value.name.empty() ? "its result" : quote(printable(value.name)), ' ', shape_text(value),
-                  " differ; the worst, at ", reference[id].index_of(worst), ", is ", actual[worst],
-                  " where the reference has ", expected[worst]);
+    return concat(plan::is_chosen_name(value.name) ? quote(printable(value.name)) : "its result", ' ',
+                  shape_text(value), " differs in ", count, " of ", expected.size(), " elements; the worst, at ",
+                  reference[id].index_of(worst), ", is ", actual[worst], " where the reference has ", expected[worst]);
   }
   return {};
 }
 
 }  // namespace
 
-KernelCheck check_step(const runtime::Program& program, size_t step, const plan::Launch& launch) {
-  const plan::Plan& plan = program.plan();
+KernelCheck check_step(const plan::Plan& plan, size_t step, const plan::Kernel& kernel, const plan::Launch& launch) {
   const ir::Piece piece = plan.piece(plan.steps[step]);
   KernelCheck check{describe_kernel(plan, step, piece)};
   check.finding = obstacle(piece.graph, *plan.steps[step].bid.engine, plan.target.device);
   if (!check.finding.empty()) {
-    program.kernel(step).launch(launch);
+    kernel.launch(launch);
     check.is_compared = false;
     return check;
   }
@@ -94,7 +92,7 @@ KernelCheck check_step(const runtime::Program& program, size_t step, const plan:
   const runtime::Queue queue{plan.target.device.kind, plan.target.device.index, launch.stream};
   const std::vector<HostCopy> before = snapshot(piece, queue, launch.arguments);
   try {
-    program.kernel(step).launch(launch);
+    kernel.launch(launch);
     synchronize(queue);
   } catch (const Error& error) {
     fail(error.code(), kernel_title(check), "\n  ", error.what());
@@ -109,7 +107,7 @@ CheckReport check_kernels(const runtime::Executable& executable, runtime::Call c
   CheckReport report;
   Progress progress("checking kernels", executable.program().plan().steps.size());
   const runtime::Observer observer = [&](const runtime::Program& program, size_t step, const plan::Launch& launch) {
-    report.kernels.push_back(check_step(program, step, launch));
+    report.kernels.push_back(check_step(program.plan(), step, program.kernel(step), launch));
     progress.advance();
   };
   call.observer = &observer;
@@ -132,7 +130,7 @@ std::string CheckReport::print() const {
   const size_t different_count = std::ranges::count_if(kernels, &KernelCheck::is_different);
   std::string text = concat("compared ", inspect::counted(compared_count, "kernel"), " with the reference: ");
   if (const KernelCheck* first = first_difference()) {
-    text += concat(different_count, different_count == 1 ? " differs" : " differ, first of all", '\n',
+    text += concat(different_count, different_count == 1 ? " differs" : " differ, and the first is", '\n',
                    inspect::kernel_title(*first), "\n  ", first->finding, '\n');
   } else {
     text += "none differs\n";

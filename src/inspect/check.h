@@ -8,8 +8,8 @@
 
 namespace opgraph::inspect {
 
-/// Launches a step, waits for it, and compares its results with the reference's.
-KernelCheck check_step(const runtime::Program& program, size_t step, const plan::Launch& launch);
+/// Launches the kernel of a step, waits for it, and compares its results with the reference's.
+KernelCheck check_step(const plan::Plan& plan, size_t step, const plan::Kernel& kernel, const plan::Launch& launch);
 
 CheckReport check_kernels(const runtime::Executable& executable, runtime::Call call);
 

@@ -75,7 +75,7 @@ std::string operation_text(const ir::Node& node) {
 }
 
 std::string name_text(const ir::Node& node) {
-  return is_chosen_name(node.name) ? printable(node.name, kLongestDrawnName) : "";
+  return plan::is_chosen_name(node.name) ? printable(node.name, kLongestDrawnName) : "";
 }
 
 std::string name_text(const ir::Value& value) {
@@ -86,7 +86,7 @@ std::string name_text(const ir::Value& value) {
     return {digits.data(),
             std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::general, 4).ptr};
   }
-  if (is_chosen_name(value.name)) return printable(value.name, kLongestDrawnName);
+  if (plan::is_chosen_name(value.name)) return printable(value.name, kLongestDrawnName);
   return value.uid ? concat("uid ", *value.uid) : "";
 }
 

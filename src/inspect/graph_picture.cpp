@@ -92,7 +92,8 @@ class GraphPicture {
     double results_width = 0;
     for (const ir::Node& node : graph_.nodes) {
       operation_width = std::max(operation_width, Canvas::width_of(operation_text(node)) + kColumnGap);
-      if (is_chosen_name(node.name)) name_width = std::max(name_width, Canvas::width_of(name_text(node)) + kColumnGap);
+      if (plan::is_chosen_name(node.name))
+        name_width = std::max(name_width, Canvas::width_of(name_text(node)) + kColumnGap);
       operands_width = std::max(operands_width, flow_operands(node).second + kColumnGap);
       for (const ir::ValueId id : ir::connected(node.outputs)) {
         const ir::Value& value = graph_[id];

@@ -18,7 +18,7 @@ void launch_checked(const runtime::Program& program, size_t step, const plan::La
     program.kernel(step).launch(launch);
     return;
   }
-  const KernelCheck check = check_step(program, step, launch);
+  const KernelCheck check = check_step(program.plan(), step, program.kernel(step), launch);
   require(!check.is_different, ErrorCode::GRAPH_EXECUTION_FAILED, "OPGRAPH_CHECK: ", kernel_title(check), "\n  ",
           check.finding);
   log_line(LogLevel::INFO, check.is_compared ? "checked " : "could not check ", kernel_title(check));

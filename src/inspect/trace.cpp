@@ -74,7 +74,7 @@ std::string file_name(size_t position, size_t count, std::string_view name) {
 }
 
 std::string telling_name(const ir::Node& node, const ir::Value& result) {
-  if (is_chosen_name(result.name)) return result.name;
+  if (plan::is_chosen_name(result.name)) return result.name;
   const size_t port_position = std::min(result.name.find("::"), result.name.size());
   return plan::operation_name(node) + result.name.substr(port_position);
 }

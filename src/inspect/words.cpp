@@ -7,8 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "plan/explain.h"
-
 namespace opgraph::inspect {
 namespace {
 
@@ -107,10 +105,6 @@ std::string printable(std::string_view text, size_t most_length) {
 }
 
 size_t text_length(std::string_view text) { return text.size() - std::ranges::count_if(text, is_continuation); }
-
-bool is_chosen_name(std::string_view name) {
-  return name.substr(0, name.find("::")).find_first_not_of("0123456789") != std::string_view::npos;
-}
 
 std::string node_list(const plan::Plan& plan, size_t step) {
   return printable(plan::list_nodes(plan.placement->graph, plan.steps[step].nodes));

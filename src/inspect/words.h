@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "graph/inspection.h"
-#include "plan/planner.h"
+#include "plan/explain.h"
 
 namespace opgraph::inspect {
 
@@ -23,9 +23,6 @@ std::string counted(size_t count, std::string_view noun);
 std::string printable(std::string_view text, size_t most_length = std::string::npos);
 /// The characters in valid UTF-8.
 size_t text_length(std::string_view text);
-
-/// Whether the user chose the name of a node or a tensor. The interface calls a node "7", and its result "7::C".
-bool is_chosen_name(std::string_view name);
 
 /// As `explain` has them, and printable.
 std::string node_list(const plan::Plan& plan, size_t step);

@@ -73,9 +73,9 @@ class WorkspacePicture {
     if (tenant.value == ir::kNone) return "scratch";
     const plan::Placement& placement = *plan_.placement;
     const ir::Value& value = placement.graph[tenant.value];
-    if (is_chosen_name(value.name)) return name_text(value);
+    if (plan::is_chosen_name(value.name)) return name_text(value);
     const ir::Node& producer = placement.graph.nodes[placement.uses.producer[tenant.value]];
-    return is_chosen_name(producer.name) ? name_text(producer) : operation_text(producer);
+    return plan::is_chosen_name(producer.name) ? name_text(producer) : operation_text(producer);
   }
 
   /// It has the colours of the engine that fills it, and as much of its description as fits.

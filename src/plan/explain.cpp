@@ -14,13 +14,17 @@ std::string operation_name(const ir::Node& node) {
   return "reduce_" + lower_case(name_of(node.get<ReductionMode>("mode")));
 }
 
+bool is_chosen_name(std::string_view name) {
+  return name.substr(0, name.find("::")).find_first_not_of("0123456789") != std::string_view::npos;
+}
+
 std::string list_nodes(const ir::Graph& graph, const NodeSet& nodes) {
   std::string text;
   for (size_t i = 0; i < nodes.size(); ++i) {
     const std::string& name = graph.nodes[nodes[i]].name;
     const bool is_new = i == 0 || name != graph.nodes[nodes[i - 1]].name;
     if (i > 0) text += is_new ? "; " : ", ";
-    if (is_new && !name.empty()) text += quote(name) + ": ";
+    if (is_new && is_chosen_name(name)) text += quote(name) + ": ";
     text += operation_name(graph.nodes[nodes[i]]);
   }
   return text;

@@ -182,3 +182,44 @@ def test_cancellation_is_not_a_difference(device):
     g = Harness(device)
     g.output(g.reduction(g.input(x - x.mean()), opgraph.reduction_mode.ADD), [1, 1])
     assert g.check_kernels(g.pack)
+
+
+def test_the_check_names_the_first_kernel_that_differs(device):
+    """Two results of the last kernel are given one buffer, which cannot hold both."""
+    g, _, _ = layers(device, 1)
+    first = g.output(g.exp(g.input(torch.zeros(3, 5)), name="one"))
+    second = g.output(g.neg(first, name="minus one"))
+    shared = torch.zeros(3, 5, device=device)
+    report = g.check_kernels(g.pack | {first: shared, second: shared})
+    assert not report
+    assert [kernel.nodes for kernel in report.kernels if kernel.is_different] == ['"one": exp; "minus one": neg']
+    assert "f32[3, 5] differs in 15 of 15 elements; the worst, at [0, 0], is " in report.first_difference.finding
+    assert f"1 differs\nkernel {report.first_difference.index}, " in str(report)
+
+
+def test_the_check_follows_ragged_attention(device):
+    """The buffers end with their last rows, far short of the declared dims."""
+    g = Harness(device, torch.float16)
+    lengths = g.input(torch.tensor([5, 0, 20], dtype=torch.int32).view(3, 1, 1, 1))
+    offsets = g.input(torch.tensor([0, 5, 5, 25], dtype=torch.int32).view(4, 1, 1, 1) * 128)
+    dims, strides = [3, 2, 4096, 64], [4096 * 128, 64, 128, 1]
+    q, k, v = (g.tensor(dims, strides, ragged_offset=offsets) for _ in range(3))
+    o, _ = g.sdpa(q, k, v, use_padding_mask=True, seq_len_q=lengths, seq_len_kv=lengths, generate_stats=False)
+    g.output(o, dims, strides).set_ragged_offset(offsets)
+    report = g.check_kernels(g.pack | {each: torch.randn(25 * 128, device=device).half() for each in (q, k, v, o)})
+    assert report
+    assert all(kernel.is_compared for kernel in report.kernels)
+
+
+@pytest.mark.gpu
+def test_a_kernel_that_cannot_be_compared_is_reported():
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("only Hopper's kernels draw cuDNN's numbers")
+    g = Harness("cuda", torch.float16)
+    q = g.input(torch.randn(1, 2, 128, 64).half())
+    seed, offset = (g.input(torch.ones(1, 1, 1, 1, dtype=torch.int64)) for _ in range(2))
+    g.output(g.sdpa(q, q, q, dropout=(0.5, seed, offset), generate_stats=False)[0], [1, 2, 128, 64])
+    report = g.check_kernels(g.pack)
+    assert report
+    assert "not compared: kernel 0" in str(report)
+    assert "draws cuDNN's random numbers" in report.kernels[0].finding

@@ -25,6 +25,7 @@ SENTENCES = ["A cat sleeps on the warm windowsill.", "A kitten is napping in the
         "attention_backward",
         "paged_attention",
         "onnx_model",
+        "seeing_inside",
     ],
 )
 def test_sample(name, capsys):

@@ -32,13 +32,16 @@ NVTX_TOOL = r"""
 #include <stdio.h>
 
 static nvtxDomainHandle_t create(const char* name) { return fprintf(stderr, "domain %s\n", name), nullptr; }
-static int push(nvtxDomainHandle_t, const nvtxEventAttributes_t* e) { return fprintf(stderr, "push %s\n", e->message.ascii); }
+static int push(nvtxDomainHandle_t, const nvtxEventAttributes_t* event) {
+  return fprintf(stderr, "push %s\n", event->message.ascii);
+}
 static int pop(nvtxDomainHandle_t) { return fprintf(stderr, "pop\n"); }
 
 extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table) {
   NvtxFunctionTable table;
   unsigned size;
-  ((const NvtxExportTableCallbacks*)get_export_table(NVTX_ETID_CALLBACKS))->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size);
+  auto* callbacks = (const NvtxExportTableCallbacks*)get_export_table(NVTX_ETID_CALLBACKS);
+  callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size);
   *table[NVTX_CBID_CORE2_DomainCreateA] = (NvtxFunctionPointer)create;
   *table[NVTX_CBID_CORE2_DomainRangePushEx] = (NvtxFunctionPointer)push;
   *table[NVTX_CBID_CORE2_DomainRangePop] = (NvtxFunctionPointer)pop;
@@ -47,9 +50,9 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_tabl
 """
 
 
-def start(mode, stderr, **variables):
+def start(mode, stderr, ending="", **variables):
     environment = {name: value for name, value in os.environ.items() if name not in ("OPGRAPH_LOG", "OPGRAPH_CHECK")}
-    return subprocess.Popen([sys.executable, "-c", PROGRAM, mode], stderr=stderr, env=environment | variables)
+    return subprocess.Popen([sys.executable, "-c", PROGRAM + ending, mode], stderr=stderr, env=environment | variables)
 
 
 def on_a_pipe(mode="A", **variables):
@@ -77,6 +80,32 @@ def test_the_log_has_the_plan():
 
 def test_the_checking_mode_meets_every_kernel_of_a_plain_run():
     assert re.findall(r"checked (kernel \d)", on_a_pipe(OPGRAPH_CHECK="1", OPGRAPH_LOG="1")) == ["kernel 0", "kernel 1"]
+
+
+def test_the_checking_mode_fails_a_call_whose_kernel_differs():
+    two_outputs_in_one_buffer = """
+graph = opgraph.pygraph("g", FLOAT, FLOAT, FLOAT, opgraph.create_handle("cpu"))
+X = graph.tensor_like(x)
+first = graph.exp(X).set_output(True)
+second = graph.neg(first).set_output(True)
+shared = np.empty_like(x)
+graph.run({X: x, first: shared, second: shared})
+"""
+    process = start("A", subprocess.PIPE, two_outputs_in_one_buffer, OPGRAPH_CHECK="1")
+    assert re.search(rb"RuntimeError: OPGRAPH_CHECK: kernel 0, .*: exp; neg\n  its result", process.communicate()[1])
+
+
+@pytest.mark.gpu
+def test_the_checking_mode_lets_a_cuda_graph_be_captured():
+    capture = """
+import torch
+x, captured = torch.ones(64, 64, device="cuda"), torch.cuda.CUDAGraph()
+with torch.cuda.graph(captured):
+    [y] = graph.run({X: x}).values()
+captured.replay()
+assert (y == 64 * 64).all()
+"""
+    on_a_pipe(ending=capture, OPGRAPH_CHECK="1")
 
 
 def test_a_tool_hears_an_nvtx_range_for_each_kernel(tmp_path):
