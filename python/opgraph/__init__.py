@@ -50,7 +50,7 @@ from ._compiled_module import (
     versions,
 )
 from ._decorators import graph, graph_cache, jit
-from ._deploy import c_flags
+from ._deploy import c_flags, deploy
 from ._handles import (
     create_handle,
     destroy_handle,
@@ -83,6 +83,7 @@ __all__ = [
     "cudnnGraphNotSupportedError",
     "data_type",
     "datatypes",
+    "deploy",
     "destroy_handle",
     "diagonal_alignment",
     "get_communicator",

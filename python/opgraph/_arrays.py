@@ -59,7 +59,7 @@ class Arrays(ABC):
         if not self.handle.is_cuda:
             return self.handle
         handle = Handle.cuda(self.handle.device_index)
-        handle.stream = self.stream()
+        handle.stream, handle.communicator = self.stream(), self.handle.communicator
         return handle
 
     @contextmanager

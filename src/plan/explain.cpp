@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/collectives.h"
 #include "ops/ops.h"
 
 namespace opgraph::plan {
 
 std::string operation_name(const ir::Node& node) {
+  if (node.is(ops::kCollective)) return lower_case(name_of(node.get<CollectiveKind>("kind")));
   const bool may_have_mode = node.is(ops::kPointwise) || node.is(ops::kReduction);
   if (!may_have_mode || !node.has("mode")) return std::string(node.op->name);
   if (node.is(ops::kPointwise)) return lower_case(name_of(node.get<PointwiseMode>("mode")));

@@ -7,7 +7,7 @@
 
 namespace opgraph::plan {
 
-/// A pointwise node or a reduction goes by its mode.
+/// A pointwise node or a reduction goes by its mode, and a collective by its kind.
 std::string operation_name(const ir::Node& node);
 /// Whether the user chose the name of a node or a tensor. The interface calls a node "7", and its result "7::C".
 bool is_chosen_name(std::string_view name);

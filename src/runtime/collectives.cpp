@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "plan/explain.h"
 #include "runtime/platform.h"
 
 namespace opgraph::runtime {
@@ -29,7 +30,7 @@ const ProcessGroup* stand_in(DeviceKind kind) {
 }
 
 std::string collective_label(const ir::Node& node) {
-  return concat(lower_case(name_of(node.get<CollectiveKind>("kind"))), node.name.empty() ? "" : ' ' + quote(node.name));
+  return concat(plan::operation_name(node), node.name.empty() ? "" : ' ' + quote(node.name));
 }
 
 }  // namespace

@@ -166,6 +166,8 @@ def check_ranks_with_different_plans(ranks):
 def check_timing_on_one_rank_alone(ranks):
     graph, pack, want = tangled(ranks)
     graph.build([heur_mode.B if ranks.rank == 0 else heur_mode.A])
+    if ranks.rank == 0:
+        assert "all_reduce" in str(graph.profile(pack))
     assert_array_equal(graph.run(pack)["y"], want)
 
 

@@ -135,7 +135,7 @@ def test_every_plan_keeps_the_order(sm_version):
     graph.build_operation_graph()
     graph.create_execution_plans([heur_mode.A, heur_mode.FALLBACK, heur_mode.OPENSOURCE])
     for index in range(graph.get_execution_plan_count()):
-        assert re.findall(r'"(\w+)": collective', graph.explain(index)) == ["first", "second", "unused"]
+        assert re.findall(r'"(\w+)": all_reduce', graph.explain(index)) == ["first", "second", "unused"]
 
 
 # NCCL, with one rank.

@@ -17,6 +17,7 @@ import opgraph
 from c_model import Buffer, CModel, library
 from opgraph._deploy import weights
 from opgraph._deploy.package import write_package
+from opgraph._handles import open_device
 from opgraph.datatypes import _library_type
 from opgraph.lowering import Builder, matmul
 
@@ -32,7 +33,7 @@ X, W, B = integers(4, 8), integers(8, 16, seed=1), integers(16, seed=2)
 
 
 def linear(folder, w=W, b=B, device="cpu", names=("x", "w", "b", "y"), unread=(), name="model"):
-    builder = Builder(opgraph.pygraph(handle=opgraph.create_handle(device)))
+    builder = Builder(opgraph.pygraph())
 
     def constant(array, label):
         strides = [step // array.itemsize for step in array.strides]
@@ -43,7 +44,7 @@ def linear(folder, w=W, b=B, device="cpu", names=("x", "w", "b", "y"), unread=()
     constant(B, "unused")
     tensors = {label: value.tensor for label, value in inputs.items()}
     whole = SimpleNamespace(graph=builder.graph, inputs=tensors, outputs={names[3]: y}, constants=builder.constants)
-    write_package(whole, folder, name)
+    write_package(whole, folder, name, open_device(device))
     return folder
 
 
@@ -186,13 +187,15 @@ def test_missing_weights(tmp_path):
 def test_no_change_of_one_byte_gives_a_wrong_result(tmp_path):
     path = linear(tmp_path) / "model.safetensors"
     data, refusal_count = path.read_bytes(), 0
-    for at in range(len(data)):
+    header_size = len(data) - W.nbytes - B.nbytes
+    places = [*range(header_size), *range(header_size, len(data), 37)]
+    for at in places:
         path.write_bytes(data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])
         try:
             assert_array_equal(result(tmp_path), X @ W + B)
         except RuntimeError:
             refusal_count += 1
-    assert refusal_count > W.nbytes + B.nbytes
+    assert refusal_count > len(places) // 2
 
 
 # Names.

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from .._compiled_module import heur_mode, tensor
+from .._compiled_module import Graph, Handle, build_plan_policy, heur_mode, tensor
 from .._pygraph import pygraph
 from . import header, weights
 from .folder import File, write_together
@@ -51,19 +51,28 @@ def _name_weights(constants: Mapping[tensor, Any]) -> dict[str, tuple[tensor, An
     return named
 
 
-def write_package(whole: WholeGraph, folder: Path, name: str) -> None:
-    """Renames the graph and its arguments, and builds it anew."""
+def _built_for(handle: Handle, declared: pygraph) -> Graph:
+    graph = Graph()
+    graph.parse(repr(declared))
+    graph.set_name(_GRAPH_NAME)
+    graph.build_operation_graph(handle)
+    graph.create_execution_plans([heur_mode.A])
+    graph.build_plans(build_plan_policy.HEURISTICS_CHOICE)
+    return graph
+
+
+def write_package(whole: WholeGraph, folder: Path, name: str, handle: Handle) -> None:
+    """For the handle's device, whichever the graph was declared for. It renames the graph's arguments."""
     if not whole.outputs:
         raise ValueError("the model returns no tensor, so there is nothing to deploy")
     inputs, outputs = _name_for_c("in", whole.inputs), _name_for_c("out", whole.outputs)
     named_weights = _name_weights(whole.constants)
-    whole.graph._graph.set_name(_GRAPH_NAME)
-    whole.graph.build([heur_mode.A])
+    graph = _built_for(handle, whole.graph)
 
-    read = {argument.get_name() for argument in whole.graph.inputs}
+    read = {argument.tensor.get_name() for argument in graph.arguments()}
     used_weights = {key: entry for key, entry in named_weights.items() if _WEIGHT_PREFIX + key in read}
     text = header.make_header(name, inputs, outputs, inputs.keys() - read)
-    plan = whole.graph.serialize(as_bytes=True)
+    plan = graph.serialize()
     write_together(
         folder,
         [

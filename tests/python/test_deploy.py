@@ -1,0 +1,79 @@
+"""`opgraph.deploy` on the models of each front end. test_deployed_files.py has what they share."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import deployment
+import opgraph
+from c_model import CModel
+
+
+def test_the_sample_in_c(capsys):
+    deployment.main()
+    assert "relative error" in capsys.readouterr().out
+
+
+class Tagger(nn.Module):
+    """It has tied weights, a buffer, an unused input, and results of several types, of which one is an input."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(50, 16), nn.Linear(16, 50, bias=False)
+        self.head.weight = self.embedding.weight
+        self.register_buffer("shift", torch.randn(16))
+
+    def forward(self, ids, mask, unused, scale):
+        logits = self.head(self.embedding(ids) + self.shift).transpose(0, 1) * scale
+        return {"logits": logits.masked_fill(~mask.T[..., None], -1), "ids": ids, "count": mask.sum()}
+
+
+def test_a_module_with_several_inputs_and_outputs(tmp_path, device):
+    def draw():
+        return {"ids": torch.randint(50, (2, 7)), "mask": torch.rand(2, 7) < 0.7, "unused": torch.zeros(3)}
+
+    model = Tagger().eval()
+    opgraph.deploy(model, draw() | {"scale": 0.5}, tmp_path, device=device)
+    parameters = "const int64_t* in_ids, const uint8_t* in_mask, const float* in_unused, float* out_logits, "
+    assert parameters + "int64_t* out_ids, int64_t* out_count)" in " ".join((tmp_path / "model.h").read_text().split())
+    assert (tmp_path / "model.safetensors").stat().st_size < 2 * model.head.weight.nbytes
+
+    inputs = draw()
+    with torch.no_grad():
+        want = model(**inputs, scale=0.5)
+    got = {name: torch.zeros(array.shape, dtype=array.dtype) for name, array in want.items()}
+    with CModel(tmp_path, device) as deployed:
+        deployed.run(in_ids=inputs["ids"], in_mask=inputs["mask"], **{f"out_{name}": got[name] for name in got})
+    torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-5)
+
+
+def test_16_bit_channels_last_weights_on_the_device(tmp_path, device):
+    model = nn.Conv2d(8, 16, 3).to(device, torch.bfloat16, memory_format=torch.channels_last)
+    x = torch.randn(2, 8, 9, 9, device=device, dtype=torch.bfloat16)
+    opgraph.deploy(model, x.contiguous(memory_format=torch.channels_last), tmp_path, device=device)
+    y = x.new_zeros(2, 16, 7, 7)
+    with CModel(tmp_path, device) as deployed:
+        deployed.run(in_input=x, out_output=y)
+    torch.testing.assert_close(y.float(), model.float()(x.float()), rtol=2**-7, atol=2**-7)
+
+
+def test_what_would_run_in_pytorch_is_named_and_nothing_is_written(tmp_path):
+    class Spectrum(nn.Module):
+        def forward(self, x):
+            return torch.linalg.eigvalsh(x.lgamma())
+
+    with pytest.raises(NotImplementedError, match=r"(?s)(?=.*aten\.lgamma)(?=.*aten\._linalg_eigh)"):
+        opgraph.deploy(Spectrum(), torch.rand(3, 3), tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["", "2nd", "my-model", "../up", "a\n", "modèle", "opgraph", "a" * 65])
+def test_a_name_that_c_cannot_take(tmp_path, name):
+    with pytest.raises(ValueError, match="must be a letter and then"):
+        opgraph.deploy(nn.ReLU(), torch.zeros(1), tmp_path, name=name)
+
+
+def test_what_is_no_model(tmp_path):
+    with pytest.raises(TypeError, match="or an ONNX model, not this ndarray"):
+        opgraph.deploy(np.zeros(1), (), tmp_path)
