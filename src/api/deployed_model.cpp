@@ -24,11 +24,13 @@ Dims stored_dims(const Tensor& weight) {
 
 Buffer load_weight(format::Safetensors& file, const std::string& key, const Argument& argument, const Handle& handle) {
   const format::Safetensors::Entry& stored = file.entry(key);
-  const Dims dims = stored_dims(*argument.tensor);
+  const bool is_sub_byte = bit_size(argument.storage_type) < 8;
+  const DataType type = is_sub_byte ? DataType::UINT8 : argument.storage_type;
+  const Dims dims = is_sub_byte ? Dims{argument.byte_size} : stored_dims(*argument.tensor);
   const bool has_same_shape = ops::squeezed(stored.dims) == ops::squeezed(dims) || argument.byte_size == 0;
-  require(stored.type == argument.storage_type && has_same_shape && stored.byte_size == argument.byte_size,
+  require(stored.type == type && has_same_shape && stored.byte_size == argument.byte_size,
           ErrorCode::UNSUPPORTED_GRAPH_FORMAT, file.label(), " has ", quote(key), " as ", stored.type, ' ', stored.dims,
-          ", but the plan needs ", argument.storage_type, ' ', dims);
+          ", but the plan needs ", type, ' ', dims);
   Buffer on_host;
   rethrow(on_host.allocate(Handle::cpu(), argument.byte_size));
   file.read(key, on_host.data());

@@ -1,5 +1,6 @@
 """`opgraph.deploy` on the models of each front end. test_deployed_files.py has what they share."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -65,6 +66,52 @@ def test_what_would_run_in_pytorch_is_named_and_nothing_is_written(tmp_path):
 
     with pytest.raises(NotImplementedError, match=r"(?s)(?=.*aten\.lgamma)(?=.*aten\._linalg_eigh)"):
         opgraph.deploy(Spectrum(), torch.rand(3, 3), tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+def onnx_model(text, **initializers):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 21]>' + text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in initializers.items())
+    return model
+
+
+@pytest.mark.parametrize("is_on_disk", [False, True])
+def test_an_onnx_model_with_a_named_dim_and_4_bit_weights(tmp_path, device, is_on_disk):
+    w, x = np.arange(-8, 7).reshape(3, 5), np.float32(torch.randint(-4, 5, (4, 3)).tolist())
+    model = onnx_model(
+        """layer (float[batch, 3] x) => (float[batch, 5] y, float total) {
+            dequantized = DequantizeLinear(w, scale)
+            product = MatMul(x, dequantized)
+            y = Relu(product)
+            total = ReduceSum<keepdims = 0>(y)
+        }""",
+        w=w.astype(ml_dtypes.int4),
+        scale=np.array(0.5, np.float32),
+    )
+    if is_on_disk:
+        (tmp_path / "layer.onnx").write_bytes(model.SerializeToString())
+    arguments = (tmp_path / "layer.onnx", {"x": x}) if is_on_disk else (model, x)
+    opgraph.deploy(*arguments, tmp_path, device=device)
+    y, total = np.zeros((4, 5), np.float32), np.zeros((), np.float32)
+    with CModel(tmp_path, device) as deployed:
+        deployed.run(in_x=-x, out_y=y, out_total=total)
+    np.testing.assert_array_equal(y, np.maximum(-x @ w / 2, 0))
+    assert total == y.sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "examples", "message"),
+    [
+        ("(float[2, 2] x) => (int64[1, n] y) { d = Det(x)\n y = NonZero(d) }", [], "Det, NonZero"),
+        ("(float[n] x) => (float[n] y) { y = Relu(x) }", [], 'the input "x" needs an example'),
+        ("(float[1] x) => (float[1] y) { y = Relu(x) }", [[1], [2]], "2 examples are given"),
+        ("(float[2] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }", [[1, 2], [2, 1]], r"inputs \['s'\]"),
+    ],
+)
+def test_an_onnx_model_that_cannot_be_deployed(tmp_path, text, examples, message):
+    with pytest.raises((ValueError, NotImplementedError), match=message):
+        opgraph.deploy(onnx_model("refused " + text), examples, tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
 
 

@@ -25,7 +25,7 @@ def _export(model: Any, example_inputs: Any) -> WholeGraph:
         arguments = ((), example_inputs) if isinstance(example_inputs, Mapping) else (example_inputs, {})
         whole: WholeGraph = importlib.import_module("..torch", __name__).export(model, *arguments)
     elif isinstance(model, str | bytes | os.PathLike) or _is_instance(model, "onnx", "ModelProto"):
-        whole = importlib.import_module("..onnx", __name__).export(model, example_inputs)
+        whole = importlib.import_module("..onnx.export", __name__).export(model, example_inputs)
     else:
         raise TypeError(f"deploy takes a torch.nn.Module or an ONNX model, not this {type(model).__name__}")
     return whole

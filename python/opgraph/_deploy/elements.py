@@ -13,6 +13,7 @@ class Element(NamedTuple):
     in_safetensors: str
 
 
+BYTE = Element(1, "uint8_t", "U8")
 _ELEMENTS = {
     data_type.DOUBLE: Element(8, "double", "F64"),
     data_type.FLOAT: Element(4, "float", "F32"),
@@ -27,7 +28,7 @@ _ELEMENTS = {
     data_type.INT8: Element(1, "int8_t", "I8"),
     data_type.UINT32: Element(4, "uint32_t", "U32"),
     data_type.UINT16: Element(2, "uint16_t", "U16"),
-    data_type.UINT8: Element(1, "uint8_t", "U8"),
+    data_type.UINT8: BYTE,
     data_type.BOOLEAN: Element(1, "uint8_t", "BOOL"),
 }
 
