@@ -59,7 +59,7 @@ class Partitioner {
     }
 
     std::vector<Step> steps;
-    for (const NodeSet& nodes : schedule(placement_, cover_.pieces())) {
+    for (const NodeSet& nodes : schedule(placement_, cover_.pieces(), SmallLoops::JOINED)) {
       if (cover_.is_taken(nodes[0])) {
         steps.push_back(std::move(chosen.at(nodes[0])));
       } else if (std::vector<Choice> choices = choices_for(nodes); !choices.empty()) {
@@ -77,7 +77,7 @@ class Partitioner {
 
   /// Groups the loop ops as they would run if no anchor took any.
   void find_loops(const std::vector<NodeSet>& anchors) {
-    loops_ = schedule(placement_, anchors);
+    loops_ = schedule(placement_, anchors, SmallLoops::APART);
     loop_of_.resize(graph_.nodes.size());
     for (size_t loop = 0; loop < loops_.size(); ++loop) {
       for (const NodeId id : loops_[loop]) loop_of_[id] = loop;

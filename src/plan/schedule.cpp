@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <queue>
 #include <utility>
 
@@ -20,6 +21,10 @@ using ir::ValueId;
 /// Bounds a kernel's registers and compile time, and keeps the search linear.
 constexpr size_t kMostLoopNodes = 96;
 constexpr int kMostRounds = 3;
+/// A loop over no more elements takes about as long to launch as to run.
+constexpr int64_t kLargestSmallLoop = 1 << 20;
+/// Bounds the registers of small loops that are joined, and the memory that their results hold early.
+constexpr size_t kMostJoinedTensors = 32;
 
 /// The other end of a dependency between two nodes that are not views.
 struct Link {
@@ -37,13 +42,14 @@ class Scheduler {
     order(pieces);
   }
 
-  std::vector<NodeSet> run() && {
+  std::vector<NodeSet> run(SmallLoops small_loops) && {
     for (int round = 0; round < kMostRounds; ++round) {
       int join_count = join_sources();
       join_count += join_sinks();
       join_count += join_siblings();
       if (join_count == 0) break;
     }
+    if (small_loops == SmallLoops::JOINED) join_small_loops();
     std::erase_if(kernels_, [](const NodeSet& nodes) { return nodes.empty(); });
     return std::move(kernels_);
   }
@@ -165,6 +171,39 @@ class Scheduler {
     return count;
   }
 
+  /// At least as many as the kernel at `at` loads and stores.
+  size_t tensor_count(int at) const {
+    const NodeSet& nodes = kernels_[at];
+    const auto is_made_inside = [&](ValueId value) {
+      return std::ranges::any_of(nodes, [&](NodeId id) { return graph_.nodes[id].outputs[0] == value; });
+    };
+    size_t count = 0;
+    for (const NodeId id : nodes) {
+      for (const ValueId input : ir::connected(graph_.nodes[id].inputs)) {
+        count += graph_[input].is_constant() || is_made_inside(input) ? 0 : 1;
+      }
+      const bool is_read_outside =
+          std::ranges::any_of(sinks_[id], [&](const Link& sink) { return position_[sink.node] != at; });
+      count += is_read_outside || graph_[graph_.nodes[id].outputs[0]].is_argument() ? 1 : 0;
+    }
+    return count;
+  }
+
+  /// Loops that read only arguments stay among themselves, so that `prepare` can still run those of the weights once.
+  void join_small_loops() {
+    std::map<std::pair<Dims, bool>, int> latest;
+    for (int at = 0; at < std::ssize(kernels_); ++at) {
+      const std::optional<fusion::Shape> shape = fusion::loop_shape(graph_, kernels_[at]);
+      if (!is_loop_[at] || !shape || shape->row_axes != 0 || volume(shape->extents) > kLargestSmallLoop) continue;
+      int& earlier = latest.try_emplace({shape->extents, nearest(at, sources_) == kNone}, at).first->second;
+      if (tensor_count(earlier) + tensor_count(at) <= kMostJoinedTensors) {
+        if (try_join(at, earlier)) continue;
+        try_join(earlier, at);
+      }
+      earlier = at;
+    }
+  }
+
   const ir::Graph& graph_;
   std::vector<std::vector<Link>> sources_;
   std::vector<std::vector<Link>> sinks_;
@@ -175,8 +214,8 @@ class Scheduler {
 
 }  // namespace
 
-std::vector<NodeSet> schedule(const Placement& placement, const std::vector<NodeSet>& pieces) {
-  return Scheduler(placement, pieces).run();
+std::vector<NodeSet> schedule(const Placement& placement, const std::vector<NodeSet>& pieces, SmallLoops small_loops) {
+  return Scheduler(placement, pieces).run(small_loops);
 }
 
 }  // namespace opgraph::plan

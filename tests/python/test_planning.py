@@ -48,6 +48,14 @@ def test_normalising_along_two_axes_in_turn_takes_two_loops(device):
     assert len(kernels(g)) == 2
 
 
+def test_small_loops_of_equal_extents_share_a_kernel(device):
+    vectors = [torch.randn(1, size) for size in [24] * 20 + [7, 7]]
+    g = Harness(device)
+    results = g.results(*[g.output(g.exp(g.input(x))) for x in vectors])
+    assert_close(list(results), [x.exp() for x in vectors])
+    assert sorted(each.count("exp") for each in kernels(g)) == [2, 4, 16]
+
+
 def test_parts_of_a_concatenation_are_computed_in_place(device):
     x = torch.randn(5, 16)
     g = Harness(device)

@@ -95,6 +95,12 @@ void add_indexing(Cases& cases) {
                          ScatterAttributes().set_axis(1).set_mode(mode)));
     });
   }
+  cases.add("scatter many rows into few", {FLOAT, HALF}, [](Problem& p) {
+    const TensorPtr index = p.input({600, 1}, {.type = INT64, .range = {-40, 40}});
+    p.precision = p.get_io_data_type();
+    p.slack = 4;
+    p.output(p.scatter(p.input({33, 70}), index, p.input({600, 70}), ScatterAttributes().set_mode(ScatterMode::ADD)));
+  });
   cases.add("pad", {FLOAT, HALF}, [](Problem& p) {
     const auto attributes = PadAttributes().set_pre_padding({0, 2, 3}).set_post_padding({1, 0, 5}).set_value(-1.5);
     p.output(p.apply(ABS, p.pad(p.input({2, 9, 24}), attributes)));

@@ -210,6 +210,11 @@ inline Arithmetic<Element> load(const Element* ptr, Offset off) {
   }
 }
 
+template <class Offset>
+inline void add_atomically(float* ptr, Offset off, float value) {
+  atomicAdd(ptr + off, value);
+}
+
 /// Rounds `value` into element `off` of an array. Sub-byte stores are atomic and for global memory.
 template <class Element, class Offset, class T>
 inline void store(Element* ptr, Offset off, T value) {

@@ -1,10 +1,12 @@
 // A line is the elements that differ along the scattered axis alone. Its positions are dealt out to some threads, each
-// of which reads all of the line's indices and applies the updates to the positions that it owns.
+// of which reads all of the line's indices and applies the updates to the positions that it owns. With atomic sums
+// the updates are dealt out instead, which is far quicker for many, as in the gradient of an embedding.
 #include "engines/nvrtc/loops/scatter.h"
 
 #include <algorithm>
 #include <array>
 
+#include "core/error.h"
 #include "engines/nvrtc/loops/access.h"
 #include "engines/nvrtc/source.h"
 #include "ops/ops.h"
@@ -17,6 +19,9 @@ constexpr int64_t kScatterThreadCount = 128;
 constexpr int64_t kScatterThreadsPerCore = 1024;
 constexpr double kIndexScanTime = 0.02;
 constexpr double kUpdateTime = 0.5;
+constexpr double kAtomicTime = 0.01;
+
+enum class Stage : int8_t { COPY, UPDATE, ROUND };
 
 /// Nothing for an update that replaces.
 std::string_view combining_formula(ScatterMode mode) {
@@ -26,15 +31,16 @@ std::string_view combining_formula(ScatterMode mode) {
 
 class Scatter {
  public:
-  Scatter(const ir::Graph& piece, const plan::Target& target)
+  Scatter(const ir::Graph& piece, const plan::Target& target, bool is_atomic = false)
       : sizes_(target),
+        is_atomic_(is_atomic),
         piece_(piece),
         node_(piece.nodes[0]),
         y_(piece[node_.outputs[0]]),
         axis_(node_.get<size_t>("axis")),
         line_count_(volume(y_.dims) / y_.dims[axis_]),
-        owner_count_(
-            std::clamp<int64_t>(target.device.core_count * kScatterThreadsPerCore / line_count_, 1, y_.dims[axis_])),
+        owner_count_(std::clamp<int64_t>(target.device.core_count * kScatterThreadsPerCore / line_count_, 1,
+                                         std::max(y_.dims[axis_], is_atomic ? input("UPDATES").dims[axis_] : 0))),
         formula_(combining_formula(node_.get<ScatterMode>("mode"))),
         has_sums_(!formula_.empty() && y_.type != node_.compute_type) {}
 
@@ -43,9 +49,26 @@ class Scatter {
     return update_count * (kIndexScanTime + kUpdateTime / static_cast<double>(owner_count_));
   }
 
+  /// The additions to one element wait for one another.
+  double atomic_time() const {
+    const auto update_count = static_cast<double>(input("UPDATES").dims[axis_]);
+    return kAtomicTime * update_count / static_cast<double>(y_.dims[axis_]);
+  }
+
+  bool can_be_atomic() const { return formula_ == "add" && node_.compute_type == DataType::FLOAT; }
+
+  /// The stages that each of the program's kernels goes through.
+  std::vector<std::vector<Stage>> kernels() const {
+    std::vector<Stage> stages = {Stage::COPY, Stage::UPDATE};
+    if (has_sums_) stages.push_back(Stage::ROUND);
+    if (!is_atomic_) return {stages};
+    std::vector<std::vector<Stage>> apart;
+    for (const Stage stage : stages) apart.push_back({stage});
+    return apart;
+  }
+
   Program program() && {
-    Entry entry{.name = "scatter",
-                .grid = {ceil_div(line_count_ * owner_count_, kScatterThreadCount), 1, 1},
+    Entry entry{.grid = {ceil_div(line_count_ * owner_count_, kScatterThreadCount), 1, 1},
                 .block = {kScatterThreadCount, 1, 1},
                 .may_launch_early = true};
     std::vector<std::string> declarations = {concat(type_name(node_.compute_type), "* sum_ptr")};
@@ -58,12 +81,19 @@ class Scatter {
       if (is_host) parameter = HostScalar{id, value.type};
     }
     sizes_.declare_parameter(declarations);
+
+    Program program{.scratch_byte_size = has_sums_ ? byte_size(node_.compute_type, volume(y_.dims)) : 0};
     Source source;
     source.line("#include \"common.cuh\"");
-    source.open_kernel(entry.name, concat(kScatterThreadCount), declarations);
-    write_body(source);
-    source.close();
-    Program program = {source.text(), {entry}, has_sums_ ? byte_size(node_.compute_type, volume(y_.dims)) : 0};
+    for (const std::vector<Stage>& stages : kernels()) {
+      entry.name = is_atomic_ ? concat("scatter", program.entries.size()) : "scatter";
+      program.entries.push_back(entry);
+      source.open_kernel(entry.name, concat(kScatterThreadCount), declarations);
+      write_thread(source);
+      for (const Stage stage : stages) write_stage(source, stage);
+      source.close();
+    }
+    program.source = source.text();
     sizes_.finish(program);
     return program;
   }
@@ -87,40 +117,58 @@ class Scatter {
     return concat("load(", address(name(value), value.dims, value.strides, position), ')');
   }
 
-  void write_body(Source& source) {
-    const std::string size = sizes_.integer("line_size", y_.dims[axis_]);
-    const std::string line_count = sizes_.integer("line_count", line_count_);
-    const std::string owner_count = sizes_.integer("owner_count", owner_count_);
-    const std::string update_count = sizes_.integer("update_count", input("UPDATES").dims[axis_]);
-    const std::string y = address(name(y_), y_.dims, y_.strides, "position");
-    const std::string target = has_sums_ ? address("sum_ptr", y_.dims, row_major_strides(y_.dims), "position") : y;
-    const std::string each_owned =
-        concat("for (long long position = owner_idx; position < ", size, "; position += ", owner_count, ") ");
-    std::string update = read(input("UPDATES"), "update_idx");
-    if (!formula_.empty()) {
-      update = concat("formulas::", formula_, "(load(", target, "), round_to<", type_name(node_.compute_type), ">(",
-                      update, "))");
-    }
+  std::string line_size() { return sizes_.integer("line_size", y_.dims[axis_]); }
+  std::string owner_count() { return sizes_.integer("owner_count", owner_count_); }
 
+  void write_thread(Source& source) {
+    const std::string line_count = sizes_.integer("line_count", line_count_);
     const bool is_line_contiguous = y_.strides[axis_] == 1;
     source.line("const long long thread_idx = blockIdx.x * ", kScatterThreadCount, "LL + threadIdx.x;");
     source.line("if (thread_idx >= ", sizes_.integer("thread_count", line_count_ * owner_count_), ") return;");
     source.line("const long long line_idx = thread_idx ",
-                is_line_contiguous ? concat("/ ", owner_count) : concat("% ", line_count), ';');
+                is_line_contiguous ? concat("/ ", owner_count()) : concat("% ", line_count), ';');
     source.line("const long long owner_idx = thread_idx ",
-                is_line_contiguous ? concat("% ", owner_count) : concat("/ ", line_count), ';');
+                is_line_contiguous ? concat("% ", owner_count()) : concat("/ ", line_count), ';');
     source.line("wait_for_prior_grid();");
-    source.line(each_owned, "store(", target, ", ", read(input("X"), "position"), ");");
-    source.open("for (long long update_idx = 0; update_idx < ", update_count, "; ++update_idx)");
+  }
+
+  void write_stage(Source& source, Stage stage) {
+    const std::string y = address(name(y_), y_.dims, y_.strides, "position");
+    const std::string target = has_sums_ ? address("sum_ptr", y_.dims, row_major_strides(y_.dims), "position") : y;
+    if (stage == Stage::UPDATE) {
+      write_updates(source, target);
+      return;
+    }
+    const std::string size = line_size();
+    const std::string step = owner_count();
+    source.line(
+        "for (long long position = owner_idx; position < ", size, "; position += ", step, ") store(",
+        stage == Stage::COPY ? concat(target, ", ", read(input("X"), "position")) : concat(y, ", load(", target, ')'),
+        ");");
+  }
+
+  void write_updates(Source& source, const std::string& target) {
+    const std::string size = line_size();
+    const std::string update_count = sizes_.integer("update_count", input("UPDATES").dims[axis_]);
+    std::string update = read(input("UPDATES"), "update_idx");
+    if (!formula_.empty()) update = concat("round_to<", type_name(node_.compute_type), ">(", update, ')');
+
+    source.open("for (long long update_idx = ", is_atomic_ ? "owner_idx" : "0", "; update_idx < ", update_count,
+                "; update_idx += ", is_atomic_ ? owner_count() : "1", ')');
     source.line("long long position = round_to<long long>(", read(input("INDEX"), "update_idx"), ");");
     source.line("if (position < 0) position += ", size, ';');
-    source.line("if (position < 0 || position >= ", size, " || position % ", owner_count, " != owner_idx) continue;");
-    source.line("store(", target, ", ", update, ");");
+    source.line("if (position < 0 || position >= ", size, ") continue;");
+    if (is_atomic_) {
+      source.line("add_atomically(", target, ", ", update, ");");
+    } else {
+      if (!formula_.empty()) update = concat("formulas::", formula_, "(load(", target, "), ", update, ')');
+      source.line("if (position % ", owner_count(), " == owner_idx) store(", target, ", ", update, ");");
+    }
     source.close();
-    if (has_sums_) source.line(each_owned, "store(", y, ", load(", target, "));");
   }
 
   Sizes sizes_;
+  bool is_atomic_;
   const ir::Graph& piece_;
   const ir::Node& node_;
   const ir::Value& y_;
@@ -135,11 +183,21 @@ bool is_scatter(const ir::Graph& piece) { return piece.nodes.size() == 1 && piec
 
 std::vector<plan::Offer> propose_scatter(const ir::Graph& piece, const plan::Target& target) {
   const double time = plan::estimate(piece, target.device, {.memory = 0.5}) + Scatter(piece, target).thread_time();
-  return {{.label = "scatter, each position owned by one thread", .time = time}};
+  std::vector<plan::Offer> offers = {{.label = "scatter, each position owned by one thread", .time = time}};
+  if (const Scatter atomic(piece, target, true); atomic.can_be_atomic()) {
+    const plan::Efficiency efficiency{.memory = 0.4, .launch_count = static_cast<int>(atomic.kernels().size())};
+    offers.push_back({.label = "scatter, atomic sums",
+                      .knobs = {1},
+                      .time = plan::estimate(piece, target.device, efficiency) + atomic.atomic_time(),
+                      .numerical_notes = {NumericalNote::NONDETERMINISTIC}});
+  }
+  return offers;
 }
 
-Program generate_scatter(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
-  return Scatter(piece, target).program();
+Program generate_scatter(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
+  Scatter scatter(piece, target, !knobs.empty());
+  decline_unless(knobs.empty() || scatter.can_be_atomic(), "only sums in FLOAT can be atomic");
+  return std::move(scatter).program();
 }
 
 }  // namespace

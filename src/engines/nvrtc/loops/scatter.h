@@ -4,7 +4,7 @@
 
 namespace opgraph::nvrtc {
 
-/// ops::kScatter alone, in its defined order and without atomics.
+/// ops::kScatter alone: in its defined order, or for sums in any order, by atomics.
 extern const Generator kOwnedScatter;
 
 }  // namespace opgraph::nvrtc

@@ -62,6 +62,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
+inline void atomicAdd(float* ptr, float value) { *ptr += value; }
 inline void atomicAnd(unsigned* ptr, unsigned bits) { *ptr &= bits; }
 inline void atomicOr(unsigned* ptr, unsigned bits) { *ptr |= bits; }
 
