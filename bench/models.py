@@ -103,6 +103,7 @@ class Trial:
         self.calls[system] = compiled(system, self.job, self.reports[system])
         self.check(system)
         self.row[system]["first_call_s"] = round(time.perf_counter() - began, 2)
+        print(f"{self.name}: {system}: first call in {self.row[system]['first_call_s']} s", file=sys.stderr)
 
     def warm_up(self, system: str) -> None:
         self.seconds(system, 1 if system == "eager" or not self.is_cuda else WARM_UP_RUNS)
@@ -122,6 +123,7 @@ class Trial:
         began = time.perf_counter()
         for _ in range(run_count):
             self.job.run(self.calls[system])
+        self.row[system]["host_us"] = round((time.perf_counter() - began) * 1e6 / run_count / self.job.call_count, 1)
         synchronize()
         return (time.perf_counter() - began) / run_count
 
@@ -149,11 +151,23 @@ class Trial:
             self.explain(self.args.explain)
         return self.row
 
+    def profile(self, graph: opgraph.pygraph) -> str:
+        """The time of each kernel, on random inputs."""
+        inputs = {}
+        for port in graph.inputs:
+            dtype = opgraph.datatypes._cudnn_to_torch_data_type(port.get_data_type())
+            x = inputs[port] = torch.empty_strided(
+                port.get_dim(), port.get_stride(), dtype=dtype, device=self.args.device
+            )
+            memory = x.new_empty(0).set_(x.untyped_storage())
+            memory.uniform_(0, 0.02) if dtype.is_floating_point else memory.random_(2 if dtype == torch.bool else 100)
+        return graph.profile(inputs).table(40)
+
     def explain(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for system, report in self.reports.items():
             if report.graphs:
-                parts = [str(report), *(graph.explain() for graph in report.graphs)]
+                parts = [str(report), *map(self.profile, report.graphs), *(graph.explain() for graph in report.graphs)]
                 (folder / f"{self.name}.{system}.txt").write_text("\n\n".join(parts))
 
 
@@ -234,7 +248,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, default=1, help="how many models are compiled at once")
     parser.add_argument("--recorded", type=Path, help="an earlier --json file; supplies the peers that are not run")
     parser.add_argument("--json", type=Path, help="write every figure here")
-    parser.add_argument("--explain", type=Path, help="write opgraph's report and kernels for each model in this folder")
+    parser.add_argument("--explain", type=Path, help="write opgraph's report, profile and plan for each model here")
     return parser.parse_args()
 
 

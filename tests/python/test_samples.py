@@ -26,6 +26,7 @@ SENTENCES = ["A cat sleeps on the warm windowsill.", "A kitten is napping in the
         "paged_attention",
         "onnx_model",
         "seeing_inside",
+        "torch_model",
     ],
 )
 def test_sample(name, capsys):

@@ -35,6 +35,8 @@ def test_arithmetic(floats):
             *(x.sin(), x.cos(), (x / 4).tan(), x.erf(), x.floor(), x.ceil(), x.trunc(), x.sign()),
             *(x.maximum(y), x.minimum(y), x.clamp(-0.5, 0.5), x.clamp(min=y), x.clamp(max=0), x.clamp_min(0.25)),
             *(x % 0.75, x.fmod(0.75), torch.where(x > y, x, 0.0), x.masked_fill(y > 0, -1), x.lerp(y, 0.25)),
+            *(x.round(), x.expm1(), p.log1p(), x.sinh(), x.cosh(), x.asinh(), (p + 1).acosh(), x.atan(), x.atan2(y)),
+            *((x / 9).asin(), (x / 9).acos(), (x / 9).atanh(), F.logsigmoid(x), x.logaddexp(y)),
             *(x.addcmul(x, y, value=2), x.addcdiv(y, p), x.nan_to_num()),
         ]
 
@@ -48,12 +50,29 @@ def test_integers_logic_and_promotion(floats, integers):
             *(i + j, i * 2.5, i / j, i // j, i % j, i.fmod(j), i.div(j, rounding_mode="trunc"), i // -3, i**2),
             *(i.to(torch.uint8), (i * 50).to(torch.int8), (x * 3).long(), x.bool(), a.float(), a + b, a * 2, i.exp()),
             *(a & b, a | b, a ^ b, ~a, x.logical_and(i), x.logical_not(), i == j, i != 2, i <= 0.5, i.byte() < 300),
+            *(i & j, i | 5, i ^ j, ~i, i << j, i >> 1, i.short() * 9000),
             *(half * scalar, half + i, i.int() + scalar.long(), x.double() * 0.1, torch.full_like(half, 0.1) == 0.1),
             *((x / 0).isinf(), x.log().isnan(), x.log().sign(), torch.where(a, i, x)),
         ]
 
     inputs = integers(-9, 9, 4, 6), integers(1, 5, 6), floats(4, 6).detach(), floats(dtype=torch.float64).detach()
     assert_like_eager(function, *inputs)
+
+
+def test_the_rarer_decompositions(floats, integers):
+    def function(x, y, index):
+        p, image = x.sigmoid(), x.view(1, 4, 2, 3)
+        return [
+            *(x.addr(x[:, 0], y[0]), x.frac(), x.detach().heaviside(y.detach()), x.isneginf(), x.isposinf()),
+            *(x.detach().nansum(1), *torch.std_mean(x, 0), x.xlogy(p), x.index_fill(1, index, 2), F.hardshrink(x)),
+            *(torch.eye(3, device=x.device), torch.linspace(0, 1, 5, device=x.device), F.softshrink(x)),
+            *(F.channel_shuffle(image, 2), F.pixel_unshuffle(x[None], 2), F.unfold(image.detach(), 2)),
+            *(F.binary_cross_entropy(p, y.detach().sigmoid()), F.pad(image, (1, 1, 1, 0), "reflect")),
+            *(F.interpolate(image, (5, 4), mode="bicubic"), F.interpolate(x[None], 9, mode="linear")),
+            torch._weight_norm(x.detach(), y.detach()[:, :1].contiguous()),
+        ]
+
+    assert_like_eager(function, floats(4, 6), floats(4, 6), integers(0, 6, 2), rtol=1e-4, atol=1e-4)
 
 
 def test_activations(floats):
@@ -73,6 +92,7 @@ def test_views_joins_and_fills(floats):
             *(x[:, :1].expand(-1, 5, -1), x[..., 1::2], x[-1], x[:, 2:2], *x.split(3, -1), *x.split([1, 2], 1)),
             *(*x.unbind(), x.flip(0, 2), x.repeat(2, 1, 2, 1), x.roll(1, 1), x.tril(1), x.triu(-1), x[0, 0, 0]),
             *(torch.cat([x, x.new_empty(0), x * 2], 1), torch.stack([x, -x], -1)),
+            *(x.as_strided((6, 1, 4), (1, 9, 6)), x.mT.as_strided((2, 12), (1, 2))),
             *(F.pad(x, (1, 2, 0, -1), value=3), F.pad(x, (2, 1), mode="reflect")),
         ]
         fills = x.new_ones(2), torch.zeros_like(x), torch.full((2,), 1.5, device=x.device), x.new_tensor([1.0, 2.0])
@@ -108,6 +128,35 @@ def test_indexing(floats, integers):
     assert_like_eager(function, floats(5, 6), integers(0, 5, 3, 4), integers(0, 6, 4), integers(0, 6, 5, 6))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_gradient_of_an_embedding_sums_many_rows(floats, integers, dtype):
+    table, index, gradient = floats(33, 70, dtype=dtype), integers(0, 30, 4, 500), floats(4, 500, 70, dtype=dtype)
+    compiled(F.embedding, strict=True)[0](index, table).backward(gradient)
+    exact = torch.zeros_like(table, dtype=torch.float64).index_add(0, index.flatten(), gradient.flatten(0, 1).double())
+    assert relative_error(table.grad, exact) < 4 * torch.finfo(dtype).eps
+
+
+def test_counters(floats):
+    def function(x):
+        rows, columns = (torch.arange(size, device=x.device) for size in x.shape)
+        decided = [
+            columns >= 0,
+            columns + 2 < 2,
+            columns > 1,
+            (rows[:, None] >= 0) & (x[0] > 0),
+            (rows < 0) & (x[0] > 0),
+        ]
+        selected = (
+            x[rows[:, None, None], columns],
+            x[rows, columns[:, None]],
+            x[rows, columns],
+            x[rows[:, None], columns + -1],
+        )
+        return [each * 1 for each in (*decided, *selected)]
+
+    assert_like_eager(function, floats(4, 4))
+
+
 def test_reductions(floats):
     def function(x):
         return [
@@ -122,6 +171,7 @@ def test_reductions(floats):
 
 def test_losses(floats, integers):
     def function(x, target, weight, y):
+        binary = F.binary_cross_entropy_with_logits(x, y.sigmoid())
         options = (
             {},
             {"reduction": "sum", "ignore_index": 2},
@@ -129,7 +179,7 @@ def test_losses(floats, integers):
         )
         entropies = [F.cross_entropy(x, target, **each) for each in options]
         images = F.cross_entropy(x.t().reshape(1, 5, 2, 4).contiguous(), target.view(1, 2, 4))
-        return *entropies, images, F.mse_loss(x, y), F.l1_loss(x, y), F.smooth_l1_loss(x, y), F.huber_loss(x, y)
+        return *entropies, images, binary, F.mse_loss(x, y), F.l1_loss(x, y), F.smooth_l1_loss(x, y), F.huber_loss(x, y)
 
     assert_like_eager(function, floats(8, 5), integers(0, 5, 8), floats(5).detach().abs(), floats(8, 5))
 
@@ -175,7 +225,11 @@ def test_pools_and_resizing(floats):
         fixed = x.detach()
         return [
             *(F.max_pool2d(x, 3, 2, 1), *F.max_pool2d(x[0], 2, ceil_mode=True, return_indices=True)),
-            *(F.adaptive_avg_pool2d(x, 1), F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 9), mode="bilinear")),
+            *(
+                F.adaptive_avg_pool2d(x.to(memory_format=torch.channels_last), 1),
+                F.interpolate(x, scale_factor=2),
+                F.interpolate(x, (5, 9), mode="bilinear"),
+            ),
             *(F.avg_pool2d(fixed, 3, 2, 1, True, False), F.avg_pool2d(fixed, 2, divisor_override=3)),
             *(F.adaptive_avg_pool2d(fixed, (7, 2)), F.max_pool1d(fixed[0], 2), F.pixel_shuffle(x, 2)),
         ]

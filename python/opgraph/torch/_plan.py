@@ -13,6 +13,7 @@ import torch
 from .._compiled_module import heur_mode, numerical_note, tensor
 from .._handles import create_handle, set_stream, shared_handle
 from .._pygraph import pygraph
+from ..lowering import Builder, Value
 from ._examples import is_symbolic
 from ._options import Options
 from ._partition import Region
@@ -33,6 +34,11 @@ def _stream_handle(device: torch.device, stream: int) -> int:
     handle = create_handle(device)
     set_stream(handle, stream)
     return handle
+
+
+def _alignment(x: torch.Tensor) -> int:
+    """Weights that are mapped from a file may be aligned to less than the allocator's tensors."""
+    return math.gcd(x.data_ptr(), _ALIGNMENT)
 
 
 def _versions(weights: Sequence[torch.Tensor]) -> list[int]:
@@ -91,7 +97,7 @@ class Plan:
         for node, x in zip(region.inputs, arguments, strict=True):
             if isinstance(x, torch.Tensor):
                 position_of[node] = len(self._ports)
-                port = translation.add_input(node, x).set_alignment(math.gcd(x.data_ptr(), _ALIGNMENT))
+                port = translation.add_input(node, x).set_alignment(_alignment(x))
                 self._ports.append((port, position_of[node]))
             else:
                 translation.values[node] = x
@@ -103,7 +109,7 @@ class Plan:
                 target = node.args[0]
                 x = arguments[region.inputs.index(target)]
                 position_of[node] = position_of[target]
-                self._write_back(translation.builder.output(translation.values[node], x.stride()), x, position_of[node])
+                self._write_back(translation.builder, translation.values[node], x, position_of[node])
         for node in region.outputs:
             if node.target is not COPY_BACK:
                 shape, strides = translation.output_layout(node)
@@ -112,12 +118,12 @@ class Plan:
                 self._ports.append((port, position_of[node]))
         self._result_positions = [position_of[node] for node in region.outputs]
 
-    def _write_back(self, port: tensor, x: torch.Tensor, position: int) -> None:
+    def _write_back(self, builder: Builder, value: Value, x: torch.Tensor, position: int) -> None:
         self._accesses[position] |= Access.WRITE
         if self._device.type == "cuda" and x.nbytes <= _LARGEST_DEFERRED_BYTE_SIZE:
-            self._deferred.setdefault(x.dtype, []).append((port, position))
+            self._deferred.setdefault(x.dtype, []).append((builder.output(value), position))
         else:
-            self._ports.append((port.set_alignment(math.gcd(x.data_ptr(), _ALIGNMENT)), position))
+            self._ports.append((builder.output(value, x.stride()).set_alignment(_alignment(x)), position))
 
     def _allocate(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, access: Access) -> int:
         self._allocations.append((shape, strides, dtype))
@@ -145,7 +151,7 @@ class Plan:
         if self._seed is not None:
             pack[self._seed] = torch.empty(1, dtype=torch.int64, device=self._device).random_()
         for group in self._deferred.values():
-            pack |= {port: torch.empty_like(buffers[position]) for port, position in group}
+            pack |= {port: buffers[position].new_empty(buffers[position].shape) for port, position in group}
         self.graph.execute(pack, buffers[-1].data_ptr(), self._handle())
         for group in self._deferred.values():
             torch._foreach_copy_([buffers[position] for _, position in group], [pack[port] for port, _ in group])

@@ -23,7 +23,7 @@ COPY_BACK = aten.copy_.default  # AOTAutograd ends a graph with one for each inp
 
 # FP8 is left out because PyTorch's casts to it do not saturate.
 _DTYPES = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
-_DTYPES |= {torch.bool, torch.int8, torch.uint8, torch.int32, torch.int64}
+_DTYPES |= {torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64}
 _FILLS = {aten.scalar_tensor.default, aten.full.default, aten.zeros.default, aten.ones.default}
 
 

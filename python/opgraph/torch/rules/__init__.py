@@ -1,6 +1,6 @@
 """How each ATen op is said in the shared lowerings. Importing a family's module enters its rules in the table."""
 
-from . import activations, attention, elementwise, indexing, norms, products, random, reductions, shapes
+from . import activations, attention, counters, elementwise, indexing, norms, products, random, reductions, shapes
 from .table import RULES, Call, Context, Unsupported
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Unsupported",
     "activations",
     "attention",
+    "counters",
     "elementwise",
     "indexing",
     "norms",

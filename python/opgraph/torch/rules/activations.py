@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from ... import lowering as lw
 from ...lowering import Value
 from ...lowering.value import real
-from .table import Call, rule
+from .table import Call, Formula, enter, rule
 
 
-def _plain(name: str, function: Callable[..., Value]) -> None:
-    @rule(name)
-    def lower(call: Call, x: Value, *settings: Any) -> Value:
-        return function(lw.cast(x, call.dtype), *settings)
+def _activation(function: Formula, call: Call, x: Value, *settings: float) -> Value:
+    return function(lw.cast(x, call.dtype), *settings)
 
 
-_plain("relu", lw.relu)
-_plain("tanh", lw.tanh)
-_plain("sigmoid", lw.sigmoid)
-_plain("silu", lw.silu)
-_plain("hardsigmoid", lw.hard_sigmoid)
-_plain("hardswish", lw.hard_swish)
-_plain("leaky_relu", lambda x, slope=0.01: lw.leaky_relu(x, slope))
-_plain("hardtanh", lambda x, low=-1, high=1: lw.clip(x, low, high))
+_ACTIVATIONS: dict[str, Formula] = {
+    "relu": lw.relu,
+    "tanh": lw.tanh,
+    "sigmoid": lw.sigmoid,
+    "silu": lw.silu,
+    "hardsigmoid": lw.hard_sigmoid,
+    "hardswish": lw.hard_swish,
+    "leaky_relu": lambda x, slope=0.01: lw.leaky_relu(x, slope),
+    "hardtanh": lambda x, low=-1, high=1: lw.clip(x, low, high),
+}
+
+enter(_ACTIVATIONS, _activation)
 
 
 @rule("gelu")
@@ -38,11 +37,6 @@ def elu(call: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: f
         return lw.elu(x, alpha)
     wide = lw.widen(x)
     return lw.where(x > 0, wide, lw.elu(wide * input_scale, alpha)) * scale
-
-
-@rule("celu")
-def celu(call: Call, x: Value, alpha: float = 1) -> Value:
-    return elu(call, x, alpha, 1, 1 / alpha)
 
 
 @rule("softplus")

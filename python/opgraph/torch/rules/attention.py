@@ -14,15 +14,16 @@ from .. import _attention  # noqa: F401 - it defines the ops
 from .table import Call, Unsupported, rule
 
 
-def _unexpanded(call: Call, mask: Value | None) -> Value | None:
+def _least(call: Call, mask: Value | None) -> Value | None:
+    """A mask without its repeats, and None if it changes no score."""
     while mask in call.context.expanded_from:
         mask = call.context.expanded_from[mask]
-    return mask
+    return None if mask is None or mask.number == (mask.dtype is BOOLEAN) else mask
 
 
 def _bias(call: Call, mask: Value | None, q: Value) -> Value | None:
-    """The mask at its smallest. cuDNN, which takes the floats of 16 bits, needs it as a term of the scores."""
-    mask = _unexpanded(call, mask)
+    """cuDNN, which takes the floats of 16 bits, needs a mask as a term of the scores."""
+    mask = _least(call, mask)
     if mask is None or mask.dtype is not BOOLEAN or q.dtype not in (HALF, BFLOAT16):
         return mask
     return lw.where(mask, call.builder.full((), 0.0, q.dtype), -float("inf"))
@@ -68,14 +69,19 @@ def attention_backward(
     scale: float | None,
 ) -> list[Value]:
     builder, along_mask = call.builder, None
-    if mask is not None:
-        mask = lw.with_rank(mask if call.is_used(3) else _unexpanded(call, mask) or mask, 4)
-        if call.is_used(3):
-            along_mask = builder.graph.tensor(mask.shape, row_major_strides(mask.shape), mask.dtype, is_virtual=True)
+    if mask is not None and call.is_used(3):
+        along_mask = builder.graph.tensor(mask.shape, row_major_strides(mask.shape), mask.dtype, is_virtual=True)
+    else:
+        mask = _least(call, mask)
     made = builder.graph.sdpa_backward(
-        *(each.tensor for each in (q, k, v, y, gradient, stats)),
+        q.tensor,
+        k.tensor,
+        v.tensor,
+        y.tensor,
+        gradient.tensor,
+        stats.tensor,
         attn_scale=q.shape[-1] ** -0.5 if scale is None else scale,
-        bias=None if mask is None else mask.tensor,
+        bias=None if mask is None else lw.with_rank(mask, 4).tensor,
         dBias=along_mask,
         use_causal_mask=is_causal,
         dropout=_dropout(call, seed, probability),

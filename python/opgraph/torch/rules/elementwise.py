@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from ... import lowering as lw
@@ -12,7 +11,7 @@ from ..._compiled_module import data_type
 from ...lowering import Operand, Value
 from ...lowering.types import BOOLEAN, compute_type, is_float
 from ...lowering.value import real
-from .table import Call, Unsupported, rule
+from .table import Call, Formula, Unsupported, enter, rule
 
 
 def _common_type(*operands: Operand) -> data_type:
@@ -30,30 +29,18 @@ def _in_result_type(call: Call, operand: Operand) -> Any:
     return lw.cast(operand, compute_type(call.dtype) if is_float(call.dtype) else call.dtype)
 
 
-def _arithmetic(names: str, function: Callable[..., Value]) -> None:
-    @rule(names)
-    def lower(call: Call, *operands: Operand, **options: Any) -> Value:
-        return function(*(_in_result_type(call, each) for each in operands), **options)
+def _arithmetic(function: Formula, call: Call, *operands: Operand, **options: Any) -> Value:
+    return function(*(_in_result_type(call, each) for each in operands), **options)
 
 
-def _comparison(name: str, function: Callable[[Value, Value], Value]) -> None:
-    @rule(f"{name}.Tensor {name}.Scalar")
-    def lower(call: Call, a: Value, b: Operand) -> Value:
-        dtype = _common_type(a, b)
-        b = b if isinstance(b, Value) else call.builder.full((), b, dtype if is_float(dtype) else data_type.INT64)
-        return function(lw.cast(a, dtype), lw.cast(b, dtype))
+def _comparison(function: Formula, call: Call, a: Value, b: Operand) -> Value:
+    dtype = _common_type(a, b)
+    b = b if isinstance(b, Value) else call.builder.full((), b, dtype if is_float(dtype) else data_type.INT64)
+    return function(lw.cast(a, dtype), lw.cast(b, dtype))
 
 
-def _logic(name: str, function: Callable[..., Value]) -> None:
-    @rule(f"logical_{name}")
-    def logical(call: Call, *operands: Value) -> Value:
-        return function(*operands)
-
-    @rule("bitwise_not" if name == "not" else f"bitwise_{name}.Tensor")
-    def bitwise(call: Call, *operands: Value) -> Value:
-        if call.dtype is not BOOLEAN:
-            raise Unsupported("opgraph has no bitwise operations on integers")
-        return function(*operands)
+def _test(function: Formula, call: Call, *operands: Value) -> Value:
+    return function(*operands)
 
 
 def _scaled(x: Any, factor: float) -> Any:
@@ -66,7 +53,7 @@ def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Value:
     return lw.floor_divide(a, b) if rounding_mode == "floor" else lw.truncate_divide(a, b)
 
 
-for _names, _function in {
+_ARITHMETIC: dict[str, Formula] = {
     "add.Tensor add.Scalar": lambda a, b, alpha=1: a + _scaled(b, alpha),
     "sub.Tensor sub.Scalar": lambda a, b, alpha=1: a - _scaled(b, alpha),
     "rsub.Tensor rsub.Scalar": lambda a, b, alpha=1: b - _scaled(a, alpha),
@@ -88,46 +75,54 @@ for _names, _function in {
     "exp": lw.exp,
     "exp2": lambda x: lw.power(2.0, x),
     "log": lw.log,
+    "expm1": lw.expm1,
+    "log1p": lw.log1p,
     "log2": lambda x: lw.log(lw.widen(x)) / math.log(2),
     "log10": lambda x: lw.log(lw.widen(x)) / math.log(10),
-    "sin": lw.sin,
-    "cos": lw.cos,
-    "tan": lw.tan,
     "erf": lw.erf,
     "floor": lw.floor,
     "ceil": lw.ceil,
     "trunc": lw.trunc,
     "round": lw.round,
-}.items():
-    _arithmetic(_names, _function)
+    "bitwise_and.Tensor bitwise_and.Scalar": lw.bitwise_and,
+    "bitwise_or.Tensor bitwise_or.Scalar": lw.bitwise_or,
+    "bitwise_xor.Tensor bitwise_xor.Scalar": lw.bitwise_xor,
+    "bitwise_not": lw.bitwise_not,
+    "bitwise_left_shift.Tensor __lshift__.Tensor __lshift__.Scalar": lw.shift_left,
+    "bitwise_right_shift.Tensor __rshift__.Tensor __rshift__.Scalar": lw.shift_right,
+    "sin": lw.sin,
+    "cos": lw.cos,
+    "tan": lw.tan,
+    "asin": lw.asin,
+    "acos": lw.acos,
+    "atan": lw.atan,
+    "atan2": lw.atan2,
+    "sinh": lw.sinh,
+    "cosh": lw.cosh,
+    "asinh": lw.asinh,
+    "acosh": lw.acosh,
+    "atanh": lw.atanh,
+}
+_COMPARISONS: dict[str, Formula] = {
+    "eq.Tensor eq.Scalar": lw.equal,
+    "ne.Tensor ne.Scalar": lw.not_equal,
+    "lt.Tensor lt.Scalar": operator.lt,
+    "le.Tensor le.Scalar": operator.le,
+    "gt.Tensor gt.Scalar": operator.gt,
+    "ge.Tensor ge.Scalar": operator.ge,
+}
+_TESTS: dict[str, Formula] = {
+    "logical_and": lw.logical_and,
+    "logical_or": lw.logical_or,
+    "logical_xor": lw.logical_xor,
+    "logical_not": lw.logical_not,
+    "isnan": lw.isnan,
+    "isinf": lw.isinf,
+}
 
-for _name, _function in {
-    "eq": lw.equal,
-    "ne": lw.not_equal,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-}.items():
-    _comparison(_name, _function)
-
-for _name, _function in {
-    "and": lw.logical_and,
-    "or": lw.logical_or,
-    "xor": lw.logical_xor,
-    "not": lw.logical_not,
-}.items():
-    _logic(_name, _function)
-
-
-@rule("isnan")
-def isnan(call: Call, x: Value) -> Value:
-    return lw.isnan(x)
-
-
-@rule("isinf")
-def isinf(call: Call, x: Value) -> Value:
-    return lw.isinf(x)
+enter(_ARITHMETIC, _arithmetic)
+enter(_COMPARISONS, _comparison)
+enter(_TESTS, _test)
 
 
 @rule("where.self")

@@ -14,11 +14,7 @@ Sizes = Sequence[int]
 
 @rule("addmm baddbmm addmv")
 def add_product(call: Call, addend: Value | None, a: Value, b: Value, *, beta: float = 1, alpha: float = 1) -> Value:
-    # A linear layer flattens its input and restores its result. The planner fuses across no reshape, so leave both out.
-    rows = call.context.reshaped_from.get(a, a)
-    has_row_addend = addend is None or addend.rank <= 1
-    if not (a.rank == b.rank == 2 < rows.rank and rows.shape[-1] == a.shape[-1] and has_row_addend):
-        rows = a
+    rows = call.context.unflattened(a) if b.rank == 2 and (addend is None or addend.rank <= 1) else a
     result = lw.matmul(rows, b)
     result = result if alpha == 1 else result * alpha
     if addend is not None and beta != 0:

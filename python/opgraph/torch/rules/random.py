@@ -68,11 +68,14 @@ def randn_like(call: Call, x: Value, **_: Any) -> Value:
     return randn(call, x.shape)
 
 
-@rule("randint randint.low")
-def randint(call: Call, *bounds_and_shape: Any, **_: Any) -> Value:
-    low, high, shape = (0, *bounds_and_shape)[-3:]
+@rule("randint.low")
+def randint(call: Call, low: int, high: int, shape: Sequence[int], **_: Any) -> Value:
     if high - low > _LARGEST_RANGE:
         raise Unsupported("its range is over 2^32")
     upper, lower = (lw.convert(_uniform(call, shape) * _UNIFORM_STEPS, INT64) for _ in range(2))
-    drawn: Value = lw.fmod(upper * _UNIFORM_STEPS + lower, high - low) + low
-    return drawn
+    return lw.fmod(upper * _UNIFORM_STEPS + lower, high - low) + low
+
+
+@rule("randint")
+def randint_from_zero(call: Call, high: int, shape: Sequence[int], **_: Any) -> Value:
+    return randint(call, 0, high, shape)

@@ -19,6 +19,8 @@ def _axes(axes: Axes) -> Axes:
 
 @rule("sum sum.dim_IntList")
 def sum_(call: Call, x: Value, axes: Axes = None, keepdims: bool = False, *, dtype: object = None) -> Value:
+    if axes == [0] and (whole := call.context.unflattened(x)) is not x:  # the gradient of a bias
+        return lw.with_rank(lw.sum(lw.cast(whole, call.dtype), range(whole.rank - 1)), 1 + keepdims)
     return lw.sum(lw.cast(x, call.dtype), _axes(axes), keepdims)
 
 

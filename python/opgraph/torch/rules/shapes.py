@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from ... import lowering as lw
 from ...lowering import Value
 from ...lowering.types import BOOLEAN, is_float
-from .table import Call, rule
+from .._examples import axis_order, is_packed, packed_strides
+from .table import Call, Unsupported, rule
 
 Sizes = Sequence[int]
 
@@ -33,6 +35,43 @@ def view(call: Call, x: Value, shape: Sizes) -> Value:
     if (result := lw.reshape(x, shape)) is not x:
         call.context.reshaped_from[result] = x
     return result
+
+
+def _stored_order(shape: Sizes, strides: Sizes) -> list[int]:
+    """The order in memory of the axes that `squeeze` leaves, for a layout with no gaps and no repeats."""
+    axes = [(stride, size) for size, stride in zip(shape, strides, strict=True) if size != 1]
+    order = sorted(range(len(axes)), key=axes.__getitem__, reverse=True)
+    if [stride for stride, _ in axes] != packed_strides([size for _, size in axes], order):
+        raise Unsupported("it leaves out or repeats elements")
+    return order
+
+
+def _restrided(x: Value, strides: Sizes, new_shape: Sizes, new_strides: Sizes, offset: int | None) -> Value:
+    """The memory of `x`, read through other strides. PyTorch does so to mark a tensor as channels-last."""
+    if offset or math.prod(new_shape) != x.size:
+        raise Unsupported("it leaves out or repeats elements")
+    order, sizes = _stored_order(new_shape, new_strides), [size for size in new_shape if size != 1]
+    stored = lw.reshape(lw.permute(lw.squeeze(x), _stored_order(x.shape, strides)), [sizes[axis] for axis in order])
+    return lw.reshape(lw.permute(stored, [order.index(axis) for axis in range(len(order))]), new_shape)
+
+
+def _base_strides(call: Call, x: Value) -> list[int]:
+    example = call.node.args[0].meta["val"]
+    if not is_packed(example):
+        raise Unsupported("its operand has gaps")
+    return packed_strides(x.shape, axis_order(example))
+
+
+@rule("as_strided")
+def as_strided(call: Call, x: Value, shape: Sizes, strides: Sizes, offset: int | None = None) -> Value:
+    return _restrided(x, _base_strides(call, x), shape, strides, offset)
+
+
+@rule("as_strided_scatter")
+def as_strided_scatter(
+    call: Call, x: Value, updates: Value, shape: Sizes, strides: Sizes, offset: int | None = None
+) -> Value:
+    return _restrided(updates, strides, x.shape, _base_strides(call, x), offset)
 
 
 @rule("expand")
@@ -178,6 +217,11 @@ def ones_like(call: Call, x: Value, **_: Any) -> Value:
 @rule("new_full new_zeros new_empty")
 def new_full(call: Call, x: Value, shape: Sizes, number: float = 0, **_: Any) -> Value:
     return full(call, shape, number)
+
+
+@rule("new_empty_strided")
+def new_empty_strided(call: Call, x: Value, shape: Sizes, strides: Sizes, **_: Any) -> Value:
+    return full(call, shape, 0)
 
 
 @rule("new_ones")

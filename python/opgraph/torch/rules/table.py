@@ -6,7 +6,8 @@ value, or a sequence with one for each result. These are then cast to the types 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from ...lowering import Builder, Value
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
+Formula = Callable[..., Value]
+
 RULES: dict[Any, Callable[..., Any]] = {}
 
 
@@ -26,16 +29,26 @@ class Unsupported(Exception):
     """A rule's reason for leaving one call to PyTorch."""
 
 
-def rule(names: str, library: str = "aten") -> Callable[[_Rule], _Rule]:
-    """Enter a function for some overloads, such as "add.Tensor relu". A bare name is the default overload."""
+def overloads(names: str, library: str = "aten") -> list[Any]:
+    """The ops with names such as "add.Tensor relu". A bare name is the default overload."""
+    parts = (name.partition(".") for name in names.split())
+    return [getattr(getattr(getattr(torch.ops, library), op), overload or "default") for op, _, overload in parts]
 
-    def enter(function: _Rule) -> _Rule:
-        for name in names.split():
-            packet, _, overload = name.partition(".")
-            RULES[getattr(getattr(getattr(torch.ops, library), packet), overload or "default")] = function
+
+def rule(names: str, library: str = "aten") -> Callable[[_Rule], _Rule]:
+    """Enter a function in the table, for some `overloads`."""
+
+    def decorate(function: _Rule) -> _Rule:
+        RULES.update(dict.fromkeys(overloads(names, library), function))
         return function
 
-    return enter
+    return decorate
+
+
+def enter(formulas: Mapping[str, Formula], apply: Callable[..., Value]) -> None:
+    """Enter a family of ops that differ only in a formula, which `apply` gets ahead of a rule's arguments."""
+    for names, formula in formulas.items():
+        rule(names)(functools.partial(apply, formula))
 
 
 @dataclass
@@ -45,8 +58,17 @@ class Context:
     builder: Builder
     reshaped_from: dict[Value, Value] = field(default_factory=dict)
     expanded_from: dict[Value, Value] = field(default_factory=dict)
+    counters: dict[Value, range] = field(default_factory=dict)  # the values that run through a range on one axis
     seed: tensor | None = None  # an input, if any op draws random numbers
     draw_count: int = 0
+
+    def unflattened(self, matrix: Value) -> Value:
+        """What a matrix was before its leading axes were made one, or else the matrix.
+
+        A linear layer flattens its input and restores its result. Working on the whole spares the planner both views.
+        """
+        whole = self.reshaped_from.get(matrix, matrix)
+        return whole if matrix.rank == 2 < whole.rank and whole.shape[-1] == matrix.shape[-1] else matrix
 
 
 @dataclass
