@@ -19,13 +19,28 @@ class Matcher {
  public:
   explicit Matcher(Editor& editor) : editor_(editor) {}
 
+  /// The select that makes `weights` of a softmax by putting zeros in some places, if there is one.
+  const Node* guard_of(ValueId weights) {
+    while (const Node* cast = pointwise(weights, IDENTITY)) weights = cast->inputs[0];
+    const Node* select = pointwise(weights, BINARY_SELECT);
+    if (select == nullptr || editor_.dims(select->inputs[1]) != editor_.dims(weights)) return nullptr;
+    const ir::Value& fill = editor_.graph()[select->inputs[0]];
+    return fill.is_constant() && fill.constant.as_double() == 0 ? select : nullptr;
+  }
+
+  bool is_nan_test(ValueId test, ValueId x) {
+    const Node* node = editor_.is_private(test) ? editor_.producer(test) : nullptr;
+    return node != nullptr && ops::is_pointwise(*node, CMP_NEQ) && node->inputs[0] == x && node->inputs[1] == x;
+  }
+
   /// The logits of which `weights` is the softmax along the last axis.
-  ValueId logits_of(ValueId weights) {
-    for (const Node* node = inner(weights); node != nullptr; node = inner(weights)) {
+  ValueId logits_of(ValueId weights, size_t reader_count) {
+    for (const Node* node = inner(weights, reader_count); node != nullptr; node = inner(weights)) {
       if (!ops::is_pointwise(*node, IDENTITY) && !regroups_batches(*node)) break;
       weights = node->inputs[0];
+      reader_count = 1;
     }
-    const auto [powers, total] = quotient(weights);
+    const auto [powers, total] = quotient(weights, reader_count);
     const Node* power = powers == kNone ? nullptr : pointwise(powers, EXP, 2);
     if (power == nullptr || !is_row_reduction(total, ReductionMode::ADD, powers)) return kNone;
     const Node* shift = pointwise(power->inputs[0], SUB);
@@ -64,9 +79,9 @@ class Matcher {
   }
 
   /// The dividend and divisor of a / b or a * (1 / b).
-  std::pair<ValueId, ValueId> quotient(ValueId value) {
-    if (const Node* node = pointwise(value, DIV)) return {node->inputs[0], node->inputs[1]};
-    const Node* product = pointwise(value, MUL);
+  std::pair<ValueId, ValueId> quotient(ValueId value, size_t reader_count) {
+    if (const Node* node = pointwise(value, DIV, reader_count)) return {node->inputs[0], node->inputs[1]};
+    const Node* product = pointwise(value, MUL, reader_count);
     for (size_t port = 0; product != nullptr && port < 2; ++port) {
       const Node* inverse = pointwise(product->inputs[port], RECIPROCAL);
       if (inverse != nullptr) return {product->inputs[1 - port], inverse->inputs[0]};
@@ -104,9 +119,19 @@ bool is_position(Editor& editor, ValueId value, const Dims& score_dims, size_t f
 
 std::optional<AttentionPattern> find_attention(Editor& editor, ValueId weights) {
   Matcher matcher(editor);
-  const ValueId logits = matcher.logits_of(weights);
+  ValueId test = kNone;
+  if (const Node* guard = matcher.guard_of(weights)) {
+    weights = guard->inputs[1];
+    test = guard->inputs[2];
+  }
+  const bool has_nan_guard = test != kNone && matcher.is_nan_test(test, weights);
+  if (test != kNone && !has_nan_guard && editor.dims(test).back() != 1) return std::nullopt;
+  const ValueId logits = matcher.logits_of(weights, has_nan_guard ? 2 : 1);
   std::optional<AttentionPattern> pattern = logits == kNone ? std::nullopt : matcher.scores_of(logits, 2, 0);
-  if (pattern) pattern->logits = logits;
+  if (!pattern) return std::nullopt;
+  pattern->logits = logits;
+  pattern->has_nan_guard = has_nan_guard;
+  pattern->zeroed_rows = has_nan_guard ? kNone : test;
   return pattern;
 }
 

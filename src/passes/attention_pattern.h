@@ -24,6 +24,9 @@ struct AttentionPattern {
   ir::ValueId products = ir::kNone;
   std::vector<Modifier> modifiers = {};  ///< in the order in which they apply
   ir::ValueId logits = ir::kNone;
+  // Exporters zero the weights of a row that sees no key, in one of two ways.
+  bool has_nan_guard = false;
+  ir::ValueId zeroed_rows = ir::kNone;  ///< a mask with one element for each row
 };
 
 /// What leads to `weights`, the first operand of the second matmul. Nothing unless every value on the way is read by

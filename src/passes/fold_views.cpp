@@ -11,6 +11,8 @@ using ir::kNone;
 using ir::Node;
 using ir::ValueId;
 
+constexpr int kLongestLinearTail = 4;
+
 bool is_computed(Editor& editor, ValueId id) {
   const Node* producer = editor.producer(id);
   while (producer != nullptr && (producer->is(ops::kReshape) || producer->is(ops::kTranspose))) {
@@ -55,6 +57,45 @@ ValueId recompute(Editor& editor, Node pointwise, const Dims& dims) {
   return editor.add(std::move(pointwise), type, dims);
 }
 
+/// Whether the axes `rows`, with which `x` begins, are likely to lie in memory so that they make one axis.
+bool has_even_rows(Editor& editor, ValueId x, const Dims& rows) {
+  const Dims dims = editor.dims(x);
+  if (dims.size() <= rows.size() || !std::equal(rows.begin(), rows.end(), dims.begin())) return false;
+  const ir::Value& value = editor.graph()[x];
+  if (!value.is_virtual()) return is_packed(dims, value.strides, row_major_order(dims.size()));
+  const Node* producer = editor.producer(x);
+  if (!producer->is(ops::kTranspose)) return !producer->is(ir::OpClass::VIEW);
+  const auto permutation = producer->get<Dims>("permutation");
+  return is_computed(editor, x) && std::is_sorted(permutation.begin(), permutation.begin() + std::ssize(rows));
+}
+
+/// The matrix `y` with these axes for its rows, if it is a product of flattened rows or a function of one.
+ValueId unflattened(Editor& editor, ValueId y, const Dims& rows, int depth) {
+  if (editor.producer(y) == nullptr || !editor.is_private(y) || depth > kLongestLinearTail) return kNone;
+  const auto with_rows = [&](ValueId matrix) {
+    Dims dims = rows;
+    dims.push_back(editor.dims(matrix)[1]);
+    return dims;
+  };
+  Node node = *editor.producer(y);
+  if (node.is(ops::kMatmul)) {
+    const ValueId a = node.input("A");
+    const Node* flatten = editor.producer(a);
+    if (flatten == nullptr || !flatten->is(ops::kReshape)) return kNone;
+    const ValueId x = flatten->inputs[0];
+    if (!has_even_rows(editor, x, rows)) return kNone;
+    node.inputs[0] = editor.reshape(x, with_rows(a));
+  } else if (node.is(ops::kPointwise) && node.inputs[0] != kNone && node.inputs[2] == kNone) {
+    if (node.inputs[1] != kNone && editor.dims(node.inputs[1])[0] != 1) return kNone;
+    node.inputs[0] = unflattened(editor, node.inputs[0], rows, depth + 1);
+    if (node.inputs[0] == kNone) return kNone;
+  } else {
+    return kNone;
+  }
+  if (node.inputs[1] != kNone) node.inputs[1] = editor.with_rank(node.inputs[1], rows.size() + 1);
+  return editor.add(std::move(node), editor.type(y), with_rows(y));
+}
+
 }  // namespace
 
 ValueId fold_view(Editor& editor, const Node& node) {
@@ -73,6 +114,14 @@ ValueId fold_view(Editor& editor, const Node& node) {
   if (node.is(ops::kReshape)) return editor.reshape(inner->inputs[0], dims);
   if (!node.is(ops::kTranspose)) return kNone;
   return editor.transpose(inner->inputs[0], permuted(inner->get<Dims>("permutation"), node.get<Dims>("permutation")));
+}
+
+ValueId unflatten_product(Editor& editor, const Node& node) {
+  if (!node.is(ops::kReshape)) return kNone;
+  const Dims flat = editor.dims(node.inputs[0]);
+  const Dims dims = editor.dims(node.outputs[0]);
+  if (flat.size() != 2 || dims.size() <= 2 || flat.back() != dims.back()) return kNone;
+  return unflattened(editor, node.inputs[0], {dims.begin(), dims.end() - 1}, 0);
 }
 
 ValueId hoist_over_view(Editor& editor, const Node& node) {

@@ -11,8 +11,8 @@ namespace opgraph::passes {
 /// Drops the nodes, optional results and values that no argument or collective depends on. Values get new ids.
 void remove_dead_code(ir::Graph& graph);
 
-/// Folds constants, empty tensors, identities and views, shares equal nodes, and moves pointwise nodes ahead of the
-/// views that would keep them out of their producer's kernel.
+/// Folds constants, empty tensors, identities and views, shares equal nodes, names the activations that are written
+/// out, and moves pointwise nodes ahead of the views that would keep them out of their producer's kernel.
 void simplify(ir::Graph& graph);
 
 /// Replaces composite ops, and the anchors that `should_decompose` picks, until none is left.

@@ -37,13 +37,18 @@ class Recogniser {
     attention_.set_input("SCALE", take_scale());
     take_causal_mask();
     // Without a bias or a modifier, finite operands leave every row a finite score.
-    attention_.set("keeps_nan_rows", !pattern_.modifiers.empty());
+    attention_.set("keeps_nan_rows", !pattern_.modifiers.empty() && !pattern_.has_nan_guard);
     take_bias();
     attach_modifiers();
 
     const DataType type = may_keep_precision(editor_.type(output)) ? editor_.type(output) : DataType::FLOAT;
     const Dims dims = {score_dims_[0], score_dims_[1], score_dims_[2], editor_.dims(output).back()};
-    editor_.replace(output, editor_.add(std::move(attention_), type, dims));
+    ValueId result = editor_.add(std::move(attention_), type, dims);
+    if (pattern_.zeroed_rows != kNone) {
+      const ValueId rows = editor_.reshape(result, editor_.dims(output));
+      result = editor_.apply(BINARY_SELECT, {editor_.constant(0.0), rows, pattern_.zeroed_rows});
+    }
+    editor_.replace(output, result);
   }
 
  private:

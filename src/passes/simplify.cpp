@@ -47,9 +47,14 @@ void skip_broadcasts(Editor& editor, Node& node) {
 bool fold_nodes(ir::Graph& graph) {
   std::unordered_map<std::string, ValueId> computed;
   return Editor::run(graph, [&](Editor& editor, Node& node) {
+    if (trim_attention_operands(editor, node)) {
+      editor.add(std::move(node));
+      return true;
+    }
     if (node.outputs.size() != 1 || node.is(ir::OpClass::COMPOSITE)) return false;
     skip_broadcasts(editor, node);
-    for (const auto rule : {fold_empty_operands, fold_arithmetic, fold_view, hoist_over_view}) {
+    for (const auto rule :
+         {fold_empty_operands, fold_arithmetic, fold_activation, fold_view, unflatten_product, hoist_over_view}) {
       if (const ValueId equal = rule(editor, node); equal != kNone) {
         editor.replace(node.outputs[0], equal);
         return true;

@@ -147,11 +147,11 @@ def test_a_local_function_runs_through_its_body(device):
 
 def test_one_error_names_all_that_is_unsupported():
     text = f"""g (float[5, 16] x, string[1] s, bool c) => (float y) {{
-        a = Det (x)  b = my.Magic (a)  d = my.Wrapped (b)  f = Cast <to = 13> (d)
+        a = Det (x)  b = my.Magic (a)  d = my.Wrapped (b)  e = Bernoulli (d)  f = Cast <to = 13> (e)
         y = If (c) <then_branch = a () => (float t) {{ t = NonZero (f) }},
                     else_branch = b () => (float e) {{ e = Det (f) }}> }}
         {FUNCTION} Wrapped (x) => (y) {{ y = Unique (x) }}"""
-    names = "Det, NonZero, Unique, my.Magic, the type STRING, the type UINT64"
+    names = "Bernoulli, Det, NonZero, Unique, my.Magic, the type STRING, the type UINT64"
     with raises(UnsupportedModelError, f"opgraph does not support {names}"):
         opgraph.onnx.compile(parse(text))
     assert not backend.is_compatible(parse(text))

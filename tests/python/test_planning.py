@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import opgraph
 from helpers import Harness
+from opgraph import lowering
 
 ADD, AVG, MAX = opgraph.reduction_mode.ADD, opgraph.reduction_mode.AVG, opgraph.reduction_mode.MAX
 LOGICAL = opgraph.reshape_mode.LOGICAL
@@ -211,3 +212,55 @@ def test_an_unknown_engine_is_named(device):
     g.output(g.abs(g.input(torch.ones(2))))
     with pytest.raises(RuntimeError, match='names "cudn"; the engines are cudnn, '):
         g.build([opgraph.heur_mode.A])
+
+
+def constant(g, number):
+    return g.tensor_scalar(number, opgraph.scalar_type.COMPILE_TIME_CONST)
+
+
+@pytest.mark.parametrize("guard", ["NaN", "rows"])
+def test_attention_is_recognised_as_exporters_write_it(device, guard):
+    """Scaled Q and K, repeated heads, and zeros for a row that sees no key."""
+    q, k, v = torch.randn(2, 6, 256, 16), torch.randn(2, 2, 1, 256, 16), torch.randn(2, 2, 1, 256, 16)
+    bias = torch.randn(1, 1, 256, 256)
+    bias[..., 3, :] = -math.inf
+    g = Harness(device)
+    keys, values = (reshaped(g, g.identity(g.input(x)).set_dim([2, 2, 3, 256, 16]), q.shape) for x in (k, v))
+    scores = g.matmul(g.mul(g.input(q), constant(g, 0.5)), g.mul(g.transpose(keys, [0, 1, 3, 2]), constant(g, 0.75)))
+    weights = g.softmax(g.add(scores, g.input(bias)))
+    is_zeroed = g.cmp_neq(weights, weights) if guard == "NaN" else g.input(bias.amax(-1, keepdim=True).isinf())
+    [o] = g.results(g.output(g.matmul(g.binary_select(constant(g, 0.0), weights, is_zeroed), values)))
+    k, v = (x.expand(2, 2, 3, 256, 16).flatten(1, 2) for x in (k, v))
+    assert_close(o, (q @ k.mT * 0.375 + bias).softmax(-1).nan_to_num() @ v, atol=1e-4, rtol=1e-4)
+    assert kernels(g)[0].endswith("attention") and len(kernels(g)) == (2 if guard == "rows" else 1)
+
+
+WRITTEN_ACTIVATIONS = [
+    ("gelu_fwd", lambda x, f: x * (f.erf(x / 2**0.5) + 1) * 0.5),
+    ("gelu_fwd", lambda x, f: (0.5 * x) * (1 + f.erf(x * 0.5**0.5))),
+    ("gelu_approx_tanh_fwd", lambda x, f: 0.5 * x * (1 + f.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))),
+    ("gelu_approx_tanh_fwd", lambda x, f: x * (0.5 * (1 + f.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))))),
+    ("swish_fwd", lambda x, f: f.sigmoid(x) * x),
+    ("erf", lambda x, f: x * (f.erf(x / 1.414) + 1) * 0.5),
+    (": tanh_fwd", lambda x, f: 0.5 * x * (1 + f.tanh(0.7978845608 * (x + 0.044715 * x * x)))),
+]
+
+
+@pytest.mark.parametrize(("step", "formula"), WRITTEN_ACTIVATIONS)
+def test_an_activation_is_named_only_if_its_constants_are_right(handle, device, step, formula):
+    x = torch.cat([torch.linspace(-8, 8, 99), torch.tensor([math.inf, -math.inf, math.nan])])
+    builder = lowering.Builder(opgraph.pygraph(handle=handle))
+    operand = builder.input(x.shape, opgraph.data_type.FLOAT)
+    y = builder.output(formula(operand, lowering))
+    assert_close(builder.graph.run({operand.tensor: x.to(device)})[y].cpu(), formula(x, torch), equal_nan=True)
+    assert step in kernels(builder.graph)[0]
+
+
+def test_a_flattened_linear_layer_takes_its_epilogue(device):
+    x, w, bias, residual = torch.randn(4, 32, 64), torch.randn(64, 48), torch.randn(1, 48), torch.randn(4, 32, 48)
+    g = Harness(device)
+    flat = g.add(g.matmul(reshaped(g, g.input(x), [128, 64]), g.input(w)), g.input(bias))
+    g.set_engines("simd" if device == "cpu" else "nvrtc")
+    [y] = g.results(g.output(g.add(reshaped(g, flat, [4, 32, 48]), g.input(residual))))
+    assert_close(y, x @ w + bias + residual, atol=1e-4, rtol=1e-4)
+    assert len(kernels(g)) == 1

@@ -106,6 +106,10 @@ def _check(node: Node, schema: defs.OpSchema) -> None:
         raise ValueError(f"{node} lacks the attribute {missing[0]}")
 
 
+def _likely_port(formal: defs.OpSchema.FormalParameter) -> Port:
+    return Port(data_type.FLOAT if "tensor(float)" in formal.types else data_type.INT64, None)
+
+
 def _fitting(versions: Sequence[int], opset: int) -> int:
     """A body brings its own opset, so a later one serves too."""
     return max((version for version in versions if version <= opset), default=min(versions))
@@ -213,18 +217,29 @@ class _Reader:
             proto.attribute.append(attribute)
             proto.attribute[-1].name = name
         write = schema.get_context_dependent_function_with_opset_version  # type: ignore[attr-defined]
-        reader = replace(self, arguments={}, refusals=set())
 
         def body(operands: Sequence[Port | None]) -> Graph:
+            reader = replace(self, arguments={}, refusals=set())
             protos = [
                 helper.make_tensor_type_proto(ONNX_TYPES[each.dtype], each.shape) if each else onnx.TypeProto()
                 for each in operands
             ]
             function = write(opset, proto.SerializeToString(), [each.SerializeToString() for each in protos])
             if not function:
-                raise UnsupportedModelError("ONNX has no body for these inputs")
+                raise ValueError("ONNX has no body for these inputs")
             graph = reader.body(function, {each.name: each for each in proto.attribute})
             reader.raise_refusals()
             return graph
 
+        try:  # on likely inputs, to name the operator now if its body is not supported
+            body(
+                [
+                    _likely_port(formal) if name else None
+                    for name, formal in zip(node.inputs, schema.inputs, strict=False)
+                ]
+            )
+        except UnsupportedModelError:
+            raise UnsupportedModelError(node.op) from None
+        except (ValueError, RuntimeError):
+            pass  # the body depends on the shapes
         return body
