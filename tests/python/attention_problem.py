@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 
 import opgraph
-from rig import Packing, Rig, assert_close, strides_of
+from helpers import assert_close, strides_of
+from rig import Packing, Rig
 
 BLOCK_SIZE = 128
 

@@ -1,64 +1,17 @@
-"""A graph together with guarded buffers for its arguments. All arithmetic on the buffers is done on the host."""
+"""A `Harness` on guarded buffers, which show any stray write. All arithmetic on them is done on the host."""
 
 import functools
-import math
-import os
-import random
 from dataclasses import dataclass
 
 import torch
 
 import opgraph
+from helpers import FLOAT, POISON, Harness, poisoned, strides_of
 
 GUARD_BYTE_SIZE = 256
-POISON = 0xFF  # NaN in every float type
 ENGINES = {"cpu": ["reference", "simd", "onednn"], "cuda": ["nvrtc", "cublaslt", "cudnn"]}
 
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
-
-
-def seeds(count, share):
-    """`count` seeds, or this `share` of OPGRAPH_TEST_COUNT, from OPGRAPH_TEST_SEED on."""
-    first = int(os.environ.get("OPGRAPH_TEST_SEED", 0))
-    if "OPGRAPH_TEST_COUNT" in os.environ:
-        count = math.ceil(int(os.environ["OPGRAPH_TEST_COUNT"]) * share)
-    return range(first, first + count)
-
-
-def seeded(seed):
-    torch.manual_seed(seed)
-    return random.Random(seed)
-
-
-def strides_of(dims, order=None, gaps=None):
-    """`order` lists the axes from the slowest to the fastest; `gaps[axis]` elements are skipped after each axis."""
-    strides, step = [0] * len(dims), 1
-    for axis in reversed(order or range(len(dims))):
-        strides[axis] = step
-        step = step * max(dims[axis], 1) + (gaps[axis] if gaps else 0)
-    return strides
-
-
-def random_strides(rng, dims, *, fastest=None, gap_unit=1):
-    """Any order of the axes (but for `fastest`), sometimes with gaps."""
-    order = [axis for axis in range(len(dims)) if axis != fastest]
-    rng.shuffle(order)
-    gaps = [gap_unit * rng.choice([0, 0, 0, 1, 3]) for _ in dims]
-    return strides_of(dims, order + ([] if fastest is None else [fastest]), gaps)
-
-
-def assert_close(actual, expected, *, slack=1, floor=0.0, dtype=None, name="result"):
-    """Allows about two roundings to `dtype`, relative to each element plus the typical one (at least `floor`)."""
-    if not actual.dtype.is_floating_point:
-        assert torch.equal(actual.double(), expected.double()), name
-        return
-    finite = expected[expected.isfinite()]
-    typical = max(finite.square().mean().sqrt().item() if finite.numel() else 0.0, floor)
-    tolerance = slack * _TOLERANCES[dtype or actual.dtype]
-    torch.testing.assert_close(
-        actual.double(), expected, rtol=tolerance, atol=tolerance * typical, msg=lambda text: f"{name}: {text}"
-    )
 
 
 @dataclass
@@ -106,23 +59,12 @@ class Buffer:
         return values.view(self.dtype)
 
 
-@functools.cache
-def handle_of(device):
-    return opgraph.create_handle(device=device)
-
-
 class Rig:
-    def __init__(self, device, engines="", compute_type=opgraph.data_type.FLOAT, **settings):
+    def __init__(self, device, engines="", compute_type=FLOAT, **settings):
         self.device = device
         self.engines = engines
-        self.graph = opgraph.pygraph(
-            io_data_type=opgraph.data_type.FLOAT,
-            intermediate_data_type=compute_type,
-            compute_data_type=compute_type,
-            handle=handle_of(device),
-            **settings,
-        )
-        self.graph.set_engines(engines)
+        types = {"intermediate_data_type": compute_type, "compute_data_type": compute_type}
+        self.graph = Harness(device, engines=engines, **types, **settings)
         self.buffers = {}
         self.outputs = set()
 
@@ -155,7 +97,7 @@ class Rig:
             self.build()
         self.graph.build_plan_at_index(index)
         workspace_byte_size = self.graph.get_workspace_size_plan_at_index(index)
-        workspace = torch.full((workspace_byte_size + GUARD_BYTE_SIZE,), POISON, dtype=torch.uint8).to(self.device)
+        workspace = poisoned([workspace_byte_size + GUARD_BYTE_SIZE], [1], torch.uint8, self.device)
         pack = {tensor: buffer.upload(self.device) for tensor, buffer in self.buffers.items()}
         self.graph.execute_plan_at_index(pack, workspace, index)
         assert (workspace[workspace_byte_size:].cpu() == POISON).all(), "memory past the workspace was written"

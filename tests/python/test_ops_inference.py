@@ -6,7 +6,7 @@ import re
 import pytest
 
 import opgraph
-from helpers import Harness, packed_strides
+from helpers import Harness, strides_of
 from opgraph import data_type, norm_forward_phase, reduction_mode, resample_mode, tensor_reordering
 
 TRAINING = norm_forward_phase.TRAINING
@@ -19,7 +19,7 @@ class Declarations(Harness):
         super().__init__("cpu", **settings)
 
     def t(self, *dims, name="", stride=None, **options):
-        return self.tensor(dims, stride or packed_strides(dims), name=name, **options)
+        return self.tensor(dims, stride or strides_of(dims), name=name, **options)
 
     def attention(self, q=(2, 4, 3, 8), k=(2, 2, 5, 8), v=(2, 2, 5, 6), **options):
         operands = (x if isinstance(x, opgraph.tensor) else self.t(*x) for x in (q, k, v))

@@ -11,7 +11,8 @@ import torch
 
 import opgraph
 from attention_problem import Options, Problem, per_batch
-from rig import Packing, Rig, assert_close, rigs, strides_of
+from helpers import assert_close, strides_of
+from rig import Packing, Rig, rigs
 
 INF = math.inf
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from attention_problem import Options, Problem
-from rig import random_strides, seeded, seeds
+from helpers import random_strides, seeded, seeds
 
 
 def random_shape(rng, is_aligned):

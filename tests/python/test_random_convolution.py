@@ -7,7 +7,8 @@ import torch
 from torch.nn import functional
 
 import opgraph
-from rig import Rig, assert_close, random_strides, seeded, seeds, strides_of
+from helpers import assert_close, random_strides, seeded, seeds, strides_of
+from rig import Rig
 
 
 class Convolution:

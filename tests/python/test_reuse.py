@@ -7,7 +7,8 @@ import sys
 import pytest
 import torch
 
-from rig import GUARD_BYTE_SIZE, POISON, Buffer, Rig, assert_close, strides_of
+from helpers import POISON, assert_close, strides_of
+from rig import GUARD_BYTE_SIZE, Buffer, Rig
 
 LOADER = """
 import json, sys, opgraph, torch

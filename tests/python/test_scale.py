@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import opgraph
-from rig import Rig, assert_close
+from helpers import assert_close
+from rig import Rig
 
 TOKENS = 32768
 WINDOW = 48
