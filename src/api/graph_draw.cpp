@@ -16,11 +16,17 @@ ir::Graph declared_graph(const api::Declaration& declaration) {
   return std::move(description.graph);
 }
 
+/// A graph may have grown since it was planned.
+bool has_whole_plan(const api::GraphState& state) {
+  return state.plans && state.plans->count() > 0 &&
+         state.plans->compilation().description().graph.nodes.size() == state.declaration.nodes.size();
+}
+
 Status draw(const api::GraphState& state, bool should_partition, std::string (*write)(const inspect::Diagram&),
             std::string& picture) {
   return api::guarded(ErrorCode::INVALID_VALUE, [&] {
     const std::string& name = state.declaration.settings.name;
-    if (should_partition && state.plans && state.plans->count() > 0) {
+    if (should_partition && has_whole_plan(state)) {
       const int64_t index = std::max<int64_t>(state.plans->selected_index(), 0);
       picture = write(inspect::diagram_of(state.plans->compilation().plan(index), name));
     } else {

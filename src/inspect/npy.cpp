@@ -21,8 +21,8 @@ DataType numpy_type(DataType type) {
 char numpy_kind(DataType type) {
   if (ops::is_complex(type)) return 'c';
   if (type == DataType::BOOLEAN) return 'b';
-  if (type == DataType::UINT8) return 'u';
-  return is_integral(type) ? 'i' : 'f';
+  if (!is_integral(type)) return 'f';
+  return round_to(type, -1) < 0 ? 'i' : 'u';
 }
 
 /// Version 1.0: a magic string, the length of the rest, and a Python literal that is padded to align the data.

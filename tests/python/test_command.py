@@ -127,6 +127,11 @@ def test_made_up_inputs_repeat(command):
     )
 
 
+def test_inputs_that_are_made_up_beside_given_ones_are_named(capsys):
+    assert main(["profile", "layer.plan", "x.npy"]) == 0
+    assert capsys.readouterr().err == "opgraph: no array was given for w: making them up\n"
+
+
 def test_profile_needs_no_inputs(command, file):
     assert 'f32[8, 16] f32[16, 4]  "proj": matmul' in command(f"profile {file}")
 
@@ -153,7 +158,7 @@ def test_names_stay_harmless(command):
 
 def test_another_format_needs_only_a_reader(command, monkeypatch):
     def read(request):
-        graph = request.new_graph().set_engines("")
+        graph = request.new_graph()
         x = graph.tensor(request.arrays["x"].shape, [16, 1], FLOAT)
         w = graph.tensor_like(W)
         y = graph.matmul(x, w, compute_data_type=FLOAT).set_output(True).set_data_type(FLOAT)

@@ -115,6 +115,7 @@ def test_a_trace_has_what_fusion_keeps_out_of_memory(device, tmp_path):
         ("FP4_E2M1", "float32"),
         ("INT4", "int8"),
         ("UINT8", "uint8"),
+        ("UINT16", "uint16"),
         ("INT32", "int32"),
         ("INT64", "int64"),
         ("BOOLEAN", "bool"),

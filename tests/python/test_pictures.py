@@ -106,6 +106,8 @@ def test_a_notebook_draws_the_graph_at_each_stage_without_graphviz(monkeypatch):
     assert kernels == re.findall(r"^kernel \d+: \w+", g.explain(), re.MULTILINE)
     assert g.to_svg()._repr_svg_() == g._repr_svg_()
     assert g.workspace_to_svg()._repr_svg_().startswith("<svg")
+    g.neg(g.inputs[0])
+    assert "7 operations, as declared" in texts(g._repr_svg_())
 
 
 def test_a_wrapped_graph_draws_itself():

@@ -59,10 +59,15 @@ def _open(options: Namespace, arrays: dict[str, Any] | None = None) -> Model:
     return read_model(request)
 
 
-def _built(model: Model, options: Namespace) -> pygraph:
+def _planned(model: Model, options: Namespace) -> pygraph:
     graph = model.graph
     if graph.get_execution_plan_count() == 0:
         graph.create_execution_plans([heur_mode[options.mode or "A"]])
+    return graph
+
+
+def _built(model: Model, options: Namespace) -> pygraph:
+    graph = _planned(model, options)
     graph.build_plans()
     return graph
 
@@ -77,14 +82,17 @@ def _open_with_pack(options: Namespace, *, may_make_up: bool) -> tuple[Model, di
     if missing and not may_make_up:
         listed = "".join(f"\n  {name}: {_type_and_dims(declared)}" for name, declared in missing.items())
         raise ValueError(f"give these inputs as NAME=FILE.npy, or pass --random:{listed}")
+    if missing and given.arrays:
+        tell(f"no array was given for {', '.join(missing)}: making them up")
     for name, declared in missing.items():
         pack[declared] = arrays.made_up(model.graph, declared)
         if pack[declared].dtype.kind == "i" and pack[declared].itemsize > 1:
             tell(f"{name} may hold lengths or indices, so it is all zeros; real ones may take longer")
     graph = _built(model, options)
     if model.constants:
-        graph.prepare(model.constants)
-    return model, pack | model.constants
+        pack |= model.constants
+        arrays.prepare(graph, pack, model.constants)
+    return model, pack
 
 
 def info(options: Namespace) -> ExitCode:
@@ -143,7 +151,7 @@ def dot(options: Namespace) -> ExitCode:
     if options.workspace and not is_svg:
         raise ValueError(f"the workspace is drawn as SVG, so {options.output} must end in .svg")
     model = _open(options)
-    graph = model.graph if options.declared else _built(model, options)
+    graph = model.graph if options.declared else _planned(model, options)
     draw = graph.to_svg if is_svg else graph.to_dot
     picture = graph.workspace_to_svg() if options.workspace else draw(partition=not options.declared)
     if options.output is None:

@@ -16,6 +16,7 @@ import numpy
 from .._arrays import NumpyArrays
 from .._compiled_module import Argument, Handle, tensor
 from .._pygraph import pygraph
+from .._run import complete
 from .models import Model
 
 
@@ -42,7 +43,8 @@ def _load(path: str) -> Any:
 
 def read_inputs(words: Iterable[str]) -> Given:
     """A name outweighs an archive's key, and otherwise the last array for a name counts."""
-    given, archived = Given(), {}
+    given = Given()
+    archived: dict[str, Any] = {}
     for word in words:
         name, equals, path = ("", "", word) if os.path.exists(word) else word.partition("=")
         loaded = _load(path if equals else word)
@@ -131,6 +133,13 @@ def made_up(graph: pygraph, declared: tensor) -> Any:
 def blank_outputs(graph: pygraph) -> dict[tensor, Any]:
     """So that what the graph does not write, such as the end of a ragged tensor, is saved as zeros."""
     return {argument.tensor: _blank(argument) for argument in graph._graph.arguments() if argument.is_output}
+
+
+def prepare(graph: pygraph, pack: Mapping[tensor, Any], constants: Iterable[tensor]) -> None:
+    """As `graph.prepare`, which takes no host arrays for a GPU."""
+    library, whole_pack, _ = complete(graph._graph, graph._handle, pack)
+    with library.on_device(graph._graph, whole_pack) as (handle, buffers):
+        graph._graph.prepare(handle, {declared: buffers[declared] for declared in constants})
 
 
 def portable(array: Any) -> Any:

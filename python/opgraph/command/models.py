@@ -76,9 +76,8 @@ def _read_json(request: Request) -> Model:
     else:
         graph.deserialize(_description_in(content) if is_plan else _text_of(content))
         request.finish(graph)
-    return Model(
-        "a plan file" if is_plan else "a graph description", graph, *map(_by_name, (graph.inputs, graph.outputs))
-    )
+    kind = "a plan file" if is_plan else "a graph description"
+    return Model(kind, graph, _by_name(graph.inputs), _by_name(graph.outputs))
 
 
 def _text_of(content: bytes) -> str:
