@@ -27,6 +27,7 @@ class Options:
     is_scale_on_device: bool = False
     softcap: float | None = None
     bias_dims: list | None = None
+    hidden: torch.Tensor | None = None  # makes the bias a mask: minus infinite here, and with no gradient
     has_alibi: bool = False
     q_lengths: list | None = None
     kv_lengths: list | None = None
@@ -76,6 +77,8 @@ class Problem:
         self.v = self._random([o.batch_size, o.v_heads, o.kv_rows, o.v_cols])
         self.do = self._random([o.batch_size, o.q_heads, o.q_rows, o.v_cols]).detach()
         self.bias = self._random(o.bias_dims) if o.bias_dims else None
+        if o.hidden is not None:
+            self.bias = self.bias.detach().masked_fill(o.hidden, -math.inf)
         self.sink = self._random([1, o.q_heads, 1, 1]) if o.has_sink else None
         self.keep = torch.rand(o.score_dims) >= self.DROPOUT_PROBABILITY if o.dropout == "given" else None
         block_dims = [*o.score_dims[:2], math.ceil(o.q_rows / BLOCK_SIZE), math.ceil(o.kv_rows / BLOCK_SIZE / 8)]
@@ -244,7 +247,7 @@ class Problem:
         o = self.options
         keywords = self._keywords(rig, is_backward=True)
         leaves = {}
-        if o.bias_dims:
+        if o.bias_dims and o.hidden is None:
             keywords["dBias"] = rig.output(None, o.bias_dims, o.dtype)
             leaves["dbias"] = keywords["dBias"], self.bias
         if o.has_sink:

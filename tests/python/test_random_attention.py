@@ -69,3 +69,16 @@ def test_random_attention(device, seed):
         return random_strides(rng, dims, fastest=rng.choice([3, 3, None]))
 
     Problem(options, layout).check(device)
+
+
+@pytest.mark.parametrize("seed", seeds(8, share=0.05))
+def test_random_masked_training(device, seed):
+    """As models train: the bias is a mask, which may leave a query no key at all."""
+    rng = seeded(seed)
+    o = random_shape(rng, is_aligned=True)
+    o.kv_rows += -o.kv_rows % 8
+    o.has_backward, o.is_deterministic, o.dropout = True, rng.random() < 0.3, rng.choice([None, "generated"])
+    o.bias_dims = [rng.choice([1, size]) for size in o.score_dims[:3]] + [o.kv_rows]
+    o.hidden = torch.arange(o.kv_rows) >= torch.randint(rng.randint(0, 1), o.kv_rows + 1, [*o.bias_dims[:3], 1])
+    print(o, "empty rows:", bool(o.hidden.all(3).any()))
+    Problem(o).check(device)

@@ -74,8 +74,9 @@ void check_masks(const ir::Graph& piece, const ir::Node& node, const Device& dev
                  "the band must hold the diagonal");
   decline_unless(!node.get<bool>("keeps_nan_rows") || !(has_band || node.has_input("BIAS")),
                  "a row with no visible key must give NaN here, and it gives zeros");
-  decline_unless(node.is(ops::kAttention) || !(node.has_input("BIAS") || node.has_input("SLOPES")),
-                 "with a bias or slopes, its backward pass is wrong in some combinations");
+  const bool has_mixed_bias = node.has_input("BIAS") && (has_band || node.subgraph);
+  decline_unless(node.is(ops::kAttention) || !(has_mixed_bias || node.has_input("SLOPES")),
+                 "with slopes, or a bias beside other masks, its backward pass is wrong in some combinations");
   decline_unless(!node.has_output("RNG_DUMP") || !has_band, "it dumps no dropout mask for the tiles outside a band");
   decline_unless(node.get<double>("dropout_probability") == 0 || ops::draws_as_cudnn(piece, node, device),
                  "on this GPU its dropout mask is not known to be that of opgraph's kernels");

@@ -74,7 +74,11 @@ double pass_time(const Problem& problem, const Pass& pass) {
   }
   const int64_t term_count = tiling.qk_width + (pass.gradient == Gradient::DV ? 0 : tiling.v_width) +
                              tiling.chunks.width * (pass.gradient == Gradient::DK_AND_DV ? 2 : 1);
-  return kernel_time(problem, tiling, streamed_size, term_count);
+  constexpr double kDropoutTime = 0.45e-3;  // for one score on one multiprocessor; each pass draws the mask anew
+  const double score_count = static_cast<double>(tiling.block_count * tiling.shape.kept_count()) * streamed_size;
+  const bool has_dropout = problem.node.get<double>("dropout_probability") > 0;
+  return kernel_time(problem, tiling, streamed_size, term_count) +
+         (has_dropout ? kDropoutTime * score_count / problem.device.core_count : 0);
 }
 
 void add_backward_offer(std::vector<plan::Offer>& offers, const Problem& problem, const TileShape& shape) {
