@@ -18,6 +18,18 @@ constexpr int kMostViewDepth = 6;
 constexpr double kCopyPenalty = 2;
 constexpr double kSlowAnchorPenalty = 3;
 constexpr double kSecondBestPenalty = 0.5;
+constexpr double kMisalignedPenalty = 1;
+
+/// Tensor cores are fed from lines that start at multiples of this. Lines as long as `kLongLineByteSize` are worth
+/// spacing out for that, and then by whole cache lines.
+constexpr int64_t kLineAlignment = 16;
+constexpr int64_t kLongLineByteSize = 512;
+constexpr int64_t kCacheLineByteSize = 128;
+
+bool is_long_and_misaligned(DataType type, int64_t line_size) {
+  const int64_t line_byte_size = byte_size(type, line_size);
+  return is_16_bit_float(type) && line_byte_size >= kLongLineByteSize && line_byte_size % kLineAlignment != 0;
+}
 
 bool is_fastest(const Dims& dims, const Dims& strides, size_t axis) { return dims[axis] == 1 || strides[axis] == 1; }
 
@@ -32,6 +44,9 @@ double anchor_penalty(const Node& node, const ir::Value& value, ValueId id, cons
 
   // A matmul is best off with k, or the result's n, fastest. The other way round needs wide, aligned elements.
   const size_t best = id == node.input("B") ? last - 1 : last;
+  if (is_long_and_misaligned(value.type, std::max(strides[last], strides[last - 1]))) {
+    return std::min(strides[last], strides[last - 1]) <= 1 ? kMisalignedPenalty : kSlowAnchorPenalty;
+  }
   if (is_fastest(dims, strides, best)) return 0;
   const bool is_transposed = strides[2 * last - 1 - best] == 1 && bit_size(value.type) > 8;
   if (!is_transposed) return kSlowAnchorPenalty;
@@ -65,6 +80,19 @@ std::vector<Dims> orders_to_try(const ir::Graph& graph, const ir::Uses& uses, Va
     std::rotate(order.begin(), axis, axis + 1);
   }
   return orders;
+}
+
+std::vector<Dims> strides_to_try(const ir::Graph& graph, const ir::Uses& uses, ValueId id, const Dims& natural) {
+  const ir::Value& value = graph[id];
+  std::vector<Dims> all;
+  for (const Dims& order : orders_to_try(graph, uses, id, natural)) {
+    all.push_back(packed_strides(value.dims, order));
+    if (order.empty() || !is_long_and_misaligned(value.type, value.dims[order[0]])) continue;
+    Dims spaced = value.dims;
+    spaced[order[0]] = round_up(spaced[order[0]], kCacheLineByteSize / byte_size(value.type));
+    all.push_back(packed_strides(spaced, order));
+  }
+  return all;
 }
 
 }  // namespace
@@ -105,8 +133,7 @@ Dims natural_order(const ir::Graph& graph, const Node& node, ValueId result) {
 Dims choose_strides(const ir::Graph& graph, const ir::Uses& uses, ValueId id, const Dims& natural) {
   Dims best;
   double least = std::numeric_limits<double>::infinity();
-  for (const Dims& order : orders_to_try(graph, uses, id, natural)) {
-    Dims strides = packed_strides(graph[id].dims, order);
+  for (Dims& strides : strides_to_try(graph, uses, id, natural)) {
     const double penalty = anchor_penalty(graph.nodes[uses.producer[id]], graph[id], id, strides) +
                            readers_penalty(graph, uses, id, strides, 0);
     if (penalty < least) std::tie(least, best) = std::pair(penalty, std::move(strides));

@@ -87,3 +87,17 @@ def test_convolutions_around_a_concatenation_keep_their_tensor_cores(g):
     joined = g.concatenate([skip, g.relu(convolve(g, skip, 32, 32, 3, 3))], axis=1)
     convolve(g, joined, 32, 64, 3, 3).set_output(True)
     assert [label for label, _ in kernels(g) if "without tensor cores" in label] == []
+
+
+def test_the_gradient_of_an_odd_vocabulary_needs_no_padded_copy(g):
+    logits = g.tensor([1, 4096, 30522], [1, 30522, 1])
+    gradient = g.exp(logits)
+    g.matmul(gradient, g.tensor([1, 30522, 768], [1, 768, 1])).set_output(True)
+    g.matmul(g.transpose(gradient, [0, 2, 1]), g.tensor([1, 4096, 768], [1, 768, 1])).set_output(True)
+    assert len(kernels(g)) == 3
+    assert float(re.search(r"kernels, ([\d.]+) us", g.explain())[1]) < 800
+
+
+def test_a_strided_1x1_convolution_is_not_cut_into_tiny_products(g):
+    g.conv_fprop(image(g, 64, 1024, 14, 14), image(g, 2048, 1024, 1, 1), [0, 0], [2, 2], [1, 1]).set_output(True)
+    assert all("cublaslt" not in label for label, _ in kernels(g))

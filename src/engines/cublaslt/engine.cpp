@@ -40,7 +40,12 @@ double estimate_time(const Problem& problem, const ir::Graph& piece, const Devic
   const int64_t tile_count = problem.batch_size * ceil_div(d.row_size, 64) * ceil_div(d.col_size, 64);
   const int64_t depth_size = problem.a.is_transposed ? problem.a.stored.row_size : problem.a.stored.col_size;
   if (2 * tile_count <= device.core_count && depth_size >= 2048) ++efficiency.launch_count;
-  return plan::estimate(piece, device, efficiency) + kStartTime + 0.35 * write_time;
+  // Each batch fetches its operands from the L2 cache anew, even one that all share.
+  const double fetch_time =
+      static_cast<double>(problem.batch_size) *
+      static_cast<double>(byte_size(problem.a.stored.type, (d.row_size + d.col_size) * depth_size)) /
+      (3.5 * device.bytes_per_time);
+  return std::max(plan::estimate(piece, device, efficiency), fetch_time) + kStartTime + 0.35 * write_time;
 }
 
 class CublasLtEngine final : public plan::Engine {

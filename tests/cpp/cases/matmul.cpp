@@ -139,6 +139,13 @@ void add_product_fusions(Cases& cases) {
       p.output(p.reduce(ReductionMode::MAX, c, {1, 1, n}), {.type = FLOAT});
     });
   }
+  cases.add("matmul into and out of long, odd rows", {BFLOAT16}, [](Problem& p) {
+    p.precision = BFLOAT16;
+    p.slack = 2;
+    const TensorPtr wide = p.cast(p.apply(TANH_FWD, product(p, 40, 301, 16)), BFLOAT16);
+    p.output(p.matmul(wide, p.input({1, 301, 24})));
+    p.output(p.matmul(p.transposed(wide, {0, 2, 1}), p.input({1, 40, 16})));
+  });
   cases.add("matmul between pointwise nodes, twice", {FLOAT, HALF}, [](Problem& p) {
     p.precision = p.get_io_data_type();
     p.slack = 2;
