@@ -10,27 +10,38 @@
 
 namespace opgraph {
 
+namespace {
+
+/// Takes the first item that is not empty off a list. It is empty only if there is none.
+std::string_view pop_item(std::string_view& list) {
+  list.remove_prefix(std::min(list.size(), list.find_first_not_of(", ")));
+  const std::string_view item = list.substr(0, list.find(','));
+  list.remove_prefix(item.size());
+  return item.substr(0, item.find_last_not_of(' ') + 1);
+}
+
+}  // namespace
+
 std::vector<std::string_view> split_list(std::string_view list) {
   std::vector<std::string_view> items;
-  while (!list.empty()) {
-    const std::string_view item = list.substr(0, list.find(','));
-    list.remove_prefix(std::min(list.size(), item.size() + 1));
-    const size_t first = item.find_first_not_of(' ');
-    if (first != std::string_view::npos) items.push_back(item.substr(first, item.find_last_not_of(' ') + 1 - first));
-  }
+  for (std::string_view item = pop_item(list); !item.empty(); item = pop_item(list)) items.push_back(item);
   return items;
 }
 
 std::string_view item_at(std::string_view list, int64_t index) {
-  const auto items = split_list(list);
-  return index >= 0 && index < std::ssize(items) ? items[index] : "?";
+  for (std::string_view item = pop_item(list); !item.empty(); item = pop_item(list)) {
+    if (index == 0) return item;
+    if (index > 0) --index;
+  }
+  return "?";
 }
 
 std::optional<int64_t> index_of_item(std::string_view list, std::string_view item) {
-  const auto items = split_list(list);
-  const auto found = std::ranges::find(items, item);
-  if (found == items.end()) return std::nullopt;
-  return found - items.begin();
+  for (int64_t index = 0;; ++index) {
+    const std::string_view next = pop_item(list);
+    if (next.empty()) return std::nullopt;
+    if (next == item) return index;
+  }
 }
 
 std::string lower_case(std::string_view text) {

@@ -19,6 +19,7 @@ size_t position(const Op& op, const std::vector<Spec>& specs, std::string_view n
 
 Node::Node(const Op& row, std::string node_name)
     : op(&row), name(std::move(node_name)), inputs(row.inputs.size(), kNone), outputs(row.outputs.size(), kNone) {
+  attributes.reserve(row.attributes.size());
   for (const AttributeSpec& spec : row.attributes) attributes.push_back(spec.initial);
 }
 
@@ -75,6 +76,7 @@ std::string Graph::label(ValueId id) const {
 
 std::vector<ValueId> connected(std::span<const ValueId> ports) {
   std::vector<ValueId> ids;
+  ids.reserve(ports.size());
   std::ranges::remove_copy(ports, std::back_inserter(ids), kNone);
   return ids;
 }

@@ -1,7 +1,6 @@
 #include "ir/piece.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace opgraph::ir {
 namespace {
@@ -41,9 +40,12 @@ void put(std::string& out, const Value& value) {
 Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
   const auto is_inside = [&](NodeId id) { return std::ranges::binary_search(nodes, id); };
   Piece piece;
-  std::unordered_map<ValueId, ValueId> local{{kNone, kNone}};
+  piece.graph.nodes.reserve(nodes.size());
+  piece.graph.values.reserve(2 * nodes.size() + 4);
+  std::vector<ValueId> adopted;  // a piece is small, so a search costs less than a map
+  const auto local = [&](ValueId id) { return static_cast<ValueId>(std::ranges::find(adopted, id) - adopted.begin()); };
   const auto adopt = [&](ValueId id, bool is_argument) {
-    if (local.contains(id)) return;
+    if (id == kNone || local(id) < std::ssize(adopted)) return;
     Value value = graph[id];
     value.uid.reset();
     if (is_argument) {
@@ -51,7 +53,8 @@ Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
       if (value.is_virtual()) value.storage = Storage::DEVICE;
       piece.origins.push_back(id);
     }
-    local[id] = piece.graph.add(std::move(value));
+    adopted.push_back(id);
+    piece.graph.add(std::move(value));
   };
 
   for (const NodeId id : nodes) {
@@ -74,7 +77,7 @@ Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
     for (std::vector<ValueId>* ports : {&node.inputs, &node.outputs}) {
       for (ValueId& port : *ports) {
         adopt(port, false);
-        port = local[port];
+        if (port != kNone) port = local(port);
       }
     }
   }

@@ -201,6 +201,7 @@ ValueId Builder::concatenate(const std::vector<ValueId>& parts, int64_t axis) {
 
 bool rewrite(ir::Graph& graph, const std::function<bool(Builder&, const Node&)>& replace) {
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  graph.nodes.reserve(nodes.size());
   Builder builder(graph);
   bool has_changed = false;
   for (Node& node : nodes) {

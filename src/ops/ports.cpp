@@ -1,12 +1,15 @@
 #include "ops/ports.h"
 
-#include <algorithm>
-
 namespace opgraph::ops {
 
 ir::ValueId value_on(const ir::Node& node, std::string_view port) {
-  if (std::ranges::count(node.op->inputs, port, &ir::Port::name) > 0) return node.input(port);
-  return std::ranges::count(node.op->outputs, port, &ir::Port::name) > 0 ? node.output(port) : ir::kNone;
+  for (size_t index = 0; index < node.op->inputs.size(); ++index) {
+    if (node.op->inputs[index].name == port) return node.inputs[index];
+  }
+  for (size_t index = 0; index < node.op->outputs.size(); ++index) {
+    if (node.op->outputs[index].name == port) return node.outputs[index];
+  }
+  return ir::kNone;
 }
 
 std::vector<std::string_view> ports_of(const ir::Node& node, ir::ValueId id) {

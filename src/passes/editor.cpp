@@ -4,15 +4,22 @@
 
 namespace opgraph::passes {
 
-Editor::Editor(ir::Graph& graph) : Builder(graph), replacements_(graph.values.size(), ir::kNone) {
-  const ir::Uses uses(graph);
-  for (const auto& readers : uses.consumers) reader_counts_.push_back(readers.size());
+Editor::Editor(ir::Graph& graph)
+    : Builder(graph), replacements_(graph.values.size(), ir::kNone), reader_counts_(graph.values.size(), 0) {
+  std::vector<const ir::Node*> last_readers(graph.values.size());
+  for (const ir::Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (input != ir::kNone && std::exchange(last_readers[input], &node) != &node) ++reader_counts_[input];
+    }
+  }
 }
 
 bool Editor::run(ir::Graph& graph, const std::function<bool(Editor&, ir::Node&)>& edit) {
   Editor editor(graph);
   bool has_changed = false;
-  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+  std::vector<ir::Node> nodes = std::exchange(graph.nodes, {});
+  graph.nodes.reserve(nodes.size());
+  for (ir::Node& node : nodes) {
     for (ValueId& input : node.inputs) {
       if (input != ir::kNone && editor.replacements_[input] != ir::kNone) input = editor.replacements_[input];
     }

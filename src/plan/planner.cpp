@@ -86,7 +86,7 @@ const Planner::Variant& Planner::variant(const Recipe& recipe) {
   };
   if (!unclaimed_.empty()) passes::decompose(graph, is_unclaimed);
   Variant made{.has_narrowed_operands = passes::match_operand_types(graph, may_narrow(recipe.policy))};
-  passes::simplify(graph);
+  if (!unclaimed_.empty() || graph.values.size() != graph_.values.size()) passes::simplify(graph);
   for (const Rewrite& rewrite : kRewrites) {
     if (std::ranges::count(recipe.rewrites, rewrite.name) > 0 && !rewrite.apply(graph)) return variants_[key];
   }
