@@ -101,7 +101,9 @@ class Trial:
             opgraph.set_stream(handle=self.handle, stream=torch.cuda.current_stream().cuda_stream)
         self.weights = series.case(series.declared).inputs()
         self.changing = list(series.dims(series.declared))
-        largest = max(math.prod(dims) for shape in series.shapes for dims in series.dims(shape).values())
+        largest = max(
+            math.prod(dims) for shape in [series.declared, *series.shapes] for dims in series.dims(shape).values()
+        )
         self.pools = {name: target.randn(largest) for name in self.changing}
         self.workspace = torch.empty(target.pick(1 << 30, 1 << 27), dtype=torch.uint8, device=target.device)
 

@@ -128,7 +128,8 @@ class Partitioner {
       if (const auto known = policy_.known_times.find(bid.id); known != policy_.known_times.end()) {
         choice.step.bid.offer.time = known->second;
       }
-      choice.score = choice.step.bid.offer.time + bid.offer.surcharge;
+      choice.score = choice.step.bid.offer.time;
+      if (bid.offer.surcharge > 0) choice.score += bid.offer.surcharge + policy_.extra_surcharge;
     }
     return choices;
   }

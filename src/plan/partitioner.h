@@ -28,6 +28,8 @@ struct Policy {
   size_t rank = 0;
   /// These times replace the estimates, and a bid that has one beats any that has not.
   KernelTimes known_times = {};
+  /// Microseconds more that count against each offer that has a surcharge.
+  double extra_surcharge = 0;
 
   /// Whether the offer has none of the forbidden notes.
   bool allows(const Offer& offer) const;

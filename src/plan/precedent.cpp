@@ -1,6 +1,7 @@
 #include "plan/precedent.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 #include <utility>
 
@@ -10,7 +11,7 @@
 namespace opgraph::plan {
 namespace {
 
-/// If what is at hand has become this many times slower, it is worth asking for new code.
+/// If what is at hand has become this many times slower, it is worth searching again.
 constexpr double kWorstSlowdown = 2.5;
 
 /// Equal for two placed graphs that can be cut alike: their axes of size 1 decide what broadcasts and what is reduced.
@@ -39,6 +40,7 @@ Precedent::Precedent(const Plan& plan, Planner& planner)
       structure_(structure_of(plan.placement->graph)) {
   recipe_.policy.known_times.clear();
   recipe_.policy.rank = 0;
+  recipe_.policy.extra_surcharge = 0;
   for (const Step& step : plan.steps) {
     Cut& cut = cuts_.emplace_back(Cut{step, {}});
     cut.step.bid.offer.surcharge = 0;
@@ -54,19 +56,15 @@ std::optional<Bid> Precedent::choose(const Cut& cut, const ir::Graph& piece, con
   const auto is_forbidden = [&](const Bid& bid) { return !plan.recipe.policy.allows(bid.offer); };
   if (bid_id(fingerprint, before, plan.target) == before.id && !is_forbidden(before)) return before;
 
-  const auto best_of = [&](std::vector<Bid> bids) -> std::optional<Bid> {
-    std::erase_if(bids, is_forbidden);
-    if (bids.empty()) return std::nullopt;
-    if (is_deliberate_) {
-      keep_if_any(bids, [&](const Bid& bid) { return bid.engine == before.engine; });
-      keep_if_any(bids, [&](const Bid& bid) { return bid.offer.knobs == before.offer.knobs; });
-    }
-    return std::move(*std::ranges::min_element(bids, {}, cost_of));
-  };
-  std::optional<Bid> best = best_of(market.bids_at_hand(cut.bidders, piece, fingerprint, plan.target));
-  const bool will_do = best && cost_of(*best) <= kWorstSlowdown * before.offer.time &&
-                       (!is_deliberate_ || best->engine == before.engine);
-  return will_do ? best : best_of(market.bids(piece, plan.target));
+  std::vector<Bid> bids = market.bids_at_hand(cut.bidders, piece, fingerprint, plan.target);
+  std::erase_if(bids, is_forbidden);
+  if (is_deliberate_) {
+    keep_if_any(bids, [&](const Bid& bid) { return bid.engine == before.engine; });
+    keep_if_any(bids, [&](const Bid& bid) { return bid.offer.knobs == before.offer.knobs; });
+  }
+  const auto best = std::ranges::min_element(bids, {}, cost_of);
+  if (best == bids.end() || best->offer.time > kWorstSlowdown * before.offer.time) return std::nullopt;
+  return std::move(*best);
 }
 
 std::optional<Plan> Precedent::follow(Planner& planner, const Policy& policy) const {

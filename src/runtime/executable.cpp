@@ -31,6 +31,7 @@ plan::Plan plan_variant(const Executable::State& state, const Subject& subject) 
   plan::Policy policy = declared.recipe.policy;
   policy.forbidden_notes = absent_notes(declared);
   policy.rank = 0;
+  policy.extra_surcharge = 0;
   if (subject.planner->target().is_dynamic) policy.known_times.clear();
   if (declared.target.is_dynamic && are_about_as_large(state.subject->description.graph, subject.description.graph)) {
     std::unique_lock lock(state.subject->mutex);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <utility>
 
 #include "core/hash.h"
@@ -19,6 +20,8 @@ constexpr size_t kMostPrecedentsInFamily = 64;
 constexpr size_t kMostPrecedentsTried = 4;
 /// Beyond this factor in size, other kernels and other cuts may well be better.
 constexpr double kLargestSizeRatio = 2;
+/// Once a family has code, each new kernel must save this share of the time of all the distinct kernels of a plan.
+constexpr double kLeastShareOfNewCode = 0.08;
 
 Dims argument_volumes(const ir::Graph& graph) {
   Dims volumes;
@@ -58,6 +61,11 @@ class Family {
     return precedents;
   }
 
+  bool is_empty() const {
+    const std::scoped_lock lock(mutex_);
+    return members_.empty();
+  }
+
   void add(Dims volumes, plan::Precedent precedent) const {
     const std::scoped_lock lock(mutex_);
     if (members_.size() == kMostPrecedentsInFamily) members_.pop_back();
@@ -88,6 +96,13 @@ std::shared_ptr<const Family> family_of(const Subject& subject, const plan::Poli
   return family;
 }
 
+double distinct_time(const plan::Plan& plan) {
+  std::unordered_set<uint64_t> ids;
+  double time = 0;
+  for (const plan::Step& step : plan.steps) time += ids.insert(step.bid.id).second ? step.bid.offer.time : 0;
+  return time;
+}
+
 }  // namespace
 
 std::vector<plan::Plan> rank_plans(const Subject& subject, const plan::Policy& policy, size_t most_plans) {
@@ -110,7 +125,10 @@ std::vector<plan::Plan> rank_plans(const Subject& subject, const plan::Policy& p
     }
     return plans;
   }
-  std::vector<plan::Plan> plans = planner.rank(policy, most_plans);
+  plan::Policy thrifty = policy;
+  if (!family->is_empty())
+    thrifty.extra_surcharge = kLeastShareOfNewCode * distinct_time(planner.rank(policy, 1).front());
+  std::vector<plan::Plan> plans = planner.rank(thrifty, most_plans);
   family->add(std::move(volumes), plan::Precedent(plans.front(), planner));
   return plans;
 }

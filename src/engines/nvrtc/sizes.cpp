@@ -78,7 +78,9 @@ void Sizes::declare_parameter(std::vector<std::string>& declarations) const {
 
 void Sizes::finish(Program& program) const {
   if (members_.empty() && !are_arguments_) return;
-  program.source = concat("#include \"divisor.cuh\"\n\nstruct Sizes {\n", members_, "};\n\n", program.source);
+  program.source =
+      concat("#include \"divisor.cuh\"\n\nstruct Sizes {\n  static constexpr bool kAreConstant = ", !are_arguments_,
+             ";\n", members_, "};\n\n", program.source);
   if (!are_arguments_) return;
   Words padded = value_;
   padded.push_back(0);  // for the padding at the struct's end, or the byte of an empty one

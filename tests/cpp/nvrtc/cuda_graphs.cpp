@@ -125,21 +125,31 @@ void check_capture(Trial& trial, Handle handle) {
   CHECK(trial.faults(memory.download()) == std::string());
 }
 
-}  // namespace
-
-TEST_CASE("Every GPU plan is captured, and fills a CUDA graph that moves to other buffers and scalars",
-          "[sharded][cuda_graphs]") {
+void check_cases(const std::vector<std::string>& filters, Plans plans) {
   const Handle handle = test_devices().back();
   if (!handle.is_cuda()) SKIP("there is no GPU");
   for_each_case([&](const Case& test_case) {
     Trial trial(test_case);
-    const int64_t plan_count = trial.plan(handle, "", Plans::ALL);
-    for (int64_t index = 0; index < plan_count; ++index) {
-      INFO("plan " << index << ": " << trial.select(index));
-      check_capture(trial, handle);
-      check_updates(trial, handle);
+    for (const std::string& engines : filters) {
+      const int64_t plan_count = trial.plan(handle, engines, plans);
+      for (int64_t index = 0; index < plan_count; ++index) {
+        INFO("plan " << index << ": " << trial.select(index));
+        check_capture(trial, handle);
+        check_updates(trial, handle);
+      }
     }
   });
+}
+
+}  // namespace
+
+TEST_CASE("Every GPU plan is captured, and fills a CUDA graph that moves to other buffers and scalars",
+          "[sharded][cuda_graphs]") {
+  check_cases({""}, Plans::ALL);
+}
+
+TEST_CASE("The same holds for the best plan of every engine", "[.best_cuda_graphs]") {
+  check_cases({"", "cublaslt", "cudnn"}, Plans::BEST);
 }
 
 }  // namespace opgraph::testing

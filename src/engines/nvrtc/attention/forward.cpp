@@ -113,10 +113,13 @@ std::vector<plan::Offer> refit_forward(const ir::Graph& piece, std::span<const p
   std::vector<plan::Offer> offers;
   for (const plan::Knobs& knobs : earlier) {
     TileShape whole = TileShape::from(knobs);
-    const bool was_split = std::exchange(whole.split_count, 1) > 1;
-    for (const TileShape& shape : with_splits(problem, whole)) {
-      if ((shape.split_count > 1) == was_split) add_offer(offers, problem, shape);
+    if (std::exchange(whole.split_count, 1) == 1) {
+      add_offer(offers, problem, whole);
+      continue;
     }
+    std::vector<TileShape> shapes = with_splits(problem, whole);
+    shapes.front().split_count = 2;
+    for (const TileShape& shape : shapes) add_offer(offers, problem, shape);
   }
   return offers;
 }

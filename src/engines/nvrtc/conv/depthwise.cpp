@@ -53,13 +53,17 @@ int64_t even_part(int64_t size, int64_t limit) { return ceil_div(size, ceil_div(
 
 /// Large strips read the least input twice, but there must be enough of them to fill the device.
 StripTiling choose_strips(const ir::Graph& piece, const PlanarConv& conv, const Epilogue& epilogue,
-                          const Device& device) {
+                          const plan::Target& target) {
+  // Each size of strip is code of its own, so a dynamic target has few.
+  const auto part = [&](int64_t size, int64_t limit) {
+    return target.is_dynamic && size > 1 ? limit : even_part(size, limit);
+  };
   StripTiling tiling = {.width = strip_width(conv, piece[conv.tensors.x], epilogue)};
   const bool has_spare_registers = conv.cols.stride == 1 && conv.cols.patch_size(4) <= 10;
-  tiling.col_size = even_part(conv.cols.output_size, has_spare_registers ? 4 : 2);
-  const int64_t wanted_count = 512 * device.core_count * tiling.width / size_of(conv.result.col);
+  tiling.col_size = part(conv.cols.output_size, has_spare_registers ? 4 : 2);
+  const int64_t wanted_count = 512 * target.device.core_count * tiling.width / size_of(conv.result.col);
   for (int64_t limit = conv.tap_count() <= 49 ? 8 : 4; limit >= 1; limit /= 2) {
-    tiling.row_size = even_part(conv.rows.output_size, limit);
+    tiling.row_size = part(conv.rows.output_size, limit);
     if (tiling.strip_count(conv) >= wanted_count) break;
   }
   return tiling;
@@ -69,7 +73,7 @@ std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::T
   const PlanarConv conv = depthwise_conv(piece);
   const Epilogue epilogue(piece, conv.result);
   const Device& device = target.device;
-  const StripTiling tiling = choose_strips(piece, conv, epilogue, device);
+  const StripTiling tiling = choose_strips(piece, conv, epilogue, target);
   const double tap_cost = conv.tap_count() <= 25 ? 1.25 : 3;  // a larger filter leaves registers for few warps
   const double instruction_count = tap_cost * static_cast<double>(conv.tap_count()) + epilogue.instruction_count() +
                                    24.0 / static_cast<double>(tiling.width);
@@ -82,17 +86,18 @@ std::vector<plan::Offer> propose_depthwise(const ir::Graph& piece, const plan::T
 Program generate_depthwise(const ir::Graph& piece, const plan::Knobs& /*knobs*/, const plan::Target& target) {
   const PlanarConv conv = depthwise_conv(piece);
   const Epilogue epilogue(piece, conv.result);
-  const StripTiling tiling = choose_strips(piece, conv, epilogue, target.device);
+  const StripTiling tiling = choose_strips(piece, conv, epilogue, target);
   const int64_t vector_count = size_of(conv.result.col) / tiling.width;
   const int64_t channel_thread_count = even_part(vector_count, 64);
   const int64_t block_strip_count = kMostStripThreads / channel_thread_count;
 
-  Source source = begin_source(piece);
+  ProductSource source(piece, target);
   epilogue.emit_struct(source, static_cast<int>(tiling.width));
   const std::vector<Declared> parameters = conv.emit_definitions(source, piece);
+  source.sizes().define_divisor("strip_row_divisor", ceil_div(conv.rows.output_size, tiling.row_size));
+  source.sizes().define_divisor("strip_col_divisor", ceil_div(conv.cols.output_size, tiling.col_size));
   emit_constants(source, {{"kThreadRowSize", tiling.row_size},
                           {"kThreadColSize", tiling.col_size},
-
                           {"kChannelThreadCount", channel_thread_count},
                           {"kThreadCount", channel_thread_count * block_strip_count}});
   source.line();
@@ -101,7 +106,7 @@ Program generate_depthwise(const ir::Graph& piece, const plan::Knobs& /*knobs*/,
                                      "convolve_strip(x_ptr, w_ptr, epilogue);");
   entry.grid[0] = ceil_div(vector_count, channel_thread_count) * ceil_div(tiling.strip_count(conv), block_strip_count);
   entry.block[0] = channel_thread_count * block_strip_count;
-  return {source.text(), {entry}};
+  return source.finish({entry});
 }
 
 }  // namespace

@@ -81,9 +81,12 @@ Program generate_few_channels(const ir::Graph& piece, const plan::Knobs& /*knobs
   const Epilogue epilogue(piece, conv.result);
   const PixelTiling tiling = choose_pixels(conv, target.device);
 
-  Source source = begin_source(piece);
+  ProductSource source(piece, target);
   epilogue.emit_struct(source, epilogue.width(static_cast<int>(tiling.channel_size / 8)));
   const std::vector<Declared> parameters = conv.emit_definitions(source, piece);
+  source.sizes().define("tile_count", conv.tile_count(tiling));
+  source.sizes().define_divisor("tile_row_divisor", ceil_div(conv.rows.output_size, tiling.row_size));
+  source.sizes().define_divisor("tile_col_divisor", ceil_div(conv.cols.output_size, kPixelTileColSize));
   emit_constants(source, {{"kInputChannelSize", conv.input_channel_size},
                           {"kTileRowSize", tiling.row_size},
                           {"kTileChannelSize", tiling.channel_size},
@@ -97,7 +100,7 @@ Program generate_few_channels(const ir::Graph& piece, const plan::Knobs& /*knobs
                                       ceil_div(conv.tile_count(tiling), tiling.warp_count));
   entry.block[0] = 32 * tiling.warp_count;
   entry.shared_memory_byte_size = conv.shared_memory_byte_size(tiling);
-  return {source.text(), {entry}};
+  return source.finish({entry});
 }
 
 }  // namespace

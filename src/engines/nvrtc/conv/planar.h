@@ -23,7 +23,7 @@ struct PlanarConv {
 
   int64_t tap_count() const { return rows.tap_count * cols.tap_count; }
   /// Writes what kernels/planar_conv.cuh needs, and returns the kernel's parameters `x_ptr` and `w_ptr`.
-  std::vector<Declared> emit_definitions(Source& source, const ir::Graph& piece) const;
+  std::vector<Declared> emit_definitions(ProductSource& source, const ir::Graph& piece) const;
 };
 
 }  // namespace opgraph::nvrtc

@@ -10,8 +10,6 @@ constexpr int kAheadRowCount = 2;
 constexpr int kTapCount = kRows.tap_count * kCols.tap_count;
 constexpr int kPatchRowSize = kRows.patch_size(kThreadRowSize);
 constexpr int kPatchColSize = kCols.patch_size(kThreadColSize);
-constexpr Index kStripRowCount = ceil_div(kRows.output_size, kThreadRowSize);
-constexpr Index kStripColCount = ceil_div(kCols.output_size, kThreadColSize);
 constexpr int kBlockChannelSize = kChannelThreadCount * kWidth;
 
 using PatchRow = Vector<Element, kWidth>[kPatchColSize];
@@ -19,6 +17,7 @@ using Filters = Accumulator[kTapCount][kWidth];
 
 /// The outputs of one thread.
 struct Strip {
+  const Sizes& sizes;
   Index image_idx;
   Index row_idx;
   Index col_idx;
@@ -29,23 +28,24 @@ struct Strip {
     constexpr Window cols = kCols;
     const Index x_row_idx = rows.patch_idx(row_idx);
     const Index x_col_idx = cols.patch_idx(col_idx);
-    const Element* patch_ptr = x_ptr + (image_idx * kX.outer + x_row_idx * kX.row + x_col_idx * kX.col + channel_idx);
+    const Element* patch_ptr = x_ptr + (image_idx * sizes.x_image_stride + x_row_idx * sizes.x_row_stride +
+                                        x_col_idx * sizes.x_col_stride + channel_idx);
 #pragma unroll
     for (int i = 0; i < kPatchColSize; ++i) {
       row[i] = {};
-      if (rows.has_input(x_row_idx + patch_row_idx) && cols.has_input(x_col_idx + i)) {
-        row[i] = load_vector<kWidth>(patch_ptr, patch_row_idx * kX.row + i * kX.col);
+      if (has_pixel(sizes, x_row_idx + patch_row_idx, x_col_idx + i)) {
+        row[i] = load_vector<kWidth>(patch_ptr, patch_row_idx * sizes.x_row_stride + i * sizes.x_col_stride);
       }
     }
   }
 
   void finish(int strip_row_idx, const Sums (&sums)[kThreadColSize], const Epilogue& epilogue) const {
     const auto position = [&](int i) {
-      return Position{image_idx, (row_idx + strip_row_idx) * kCols.output_size + col_idx + i, channel_idx};
+      return Position{image_idx, (row_idx + strip_row_idx) * sizes.y_col_size + col_idx + i, channel_idx};
     };
     const auto is_inside = [&](int i) {
-      return is_within<kRows.output_size, kThreadRowSize>(row_idx + strip_row_idx) &&
-             is_within<kCols.output_size, kThreadColSize>(col_idx + i);
+      return is_within<kThreadRowSize>(row_idx + strip_row_idx, sizes.y_row_size) &&
+             is_within<kThreadColSize>(col_idx + i, sizes.y_col_size);
     };
     Epilogue::Operands operands[kThreadColSize];
 #pragma unroll
@@ -65,7 +65,7 @@ inline void fetch_filters(const Weight* w_ptr, Index first_channel_idx, Filters&
 #pragma unroll 4
   for (unsigned i = threadIdx.x; i < kTapCount * kBlockChannelSize; i += kThreadCount) {
     const int tap_idx = i % kTapCount;
-    const Index channel_idx = least<Index>(first_channel_idx + i / kTapCount, kColSize - 1);
+    const Index channel_idx = least<Index>(first_channel_idx + i / kTapCount, kChannelSize - 1);
     const Index w_off =
         channel_idx * kW.outer + tap_idx / kCols.tap_count * kW.row + tap_idx % kCols.tap_count * kW.col;
     shared[tap_idx][i / kTapCount] = round_to<Accumulator>(load(w_ptr, w_off));
@@ -92,15 +92,16 @@ inline void add_filter_row(const PatchRow& row, const Filters& filters, int row_
 
 inline void convolve_strip(const Element* x_ptr, const Weight* w_ptr, const Epilogue& epilogue) {
   constexpr Window rows = kRows;
-  constexpr unsigned kChannelBlockCount = ceil_div(kColSize, kBlockChannelSize);
+  constexpr unsigned kChannelBlockCount = ceil_div(kChannelSize, kBlockChannelSize);
   const Index first_channel_idx = blockIdx.x % kChannelBlockCount * kBlockChannelSize;
   const Index strip_idx = static_cast<Index>(blockIdx.x / kChannelBlockCount) * (kThreadCount / kChannelThreadCount) +
                           threadIdx.x / kChannelThreadCount;
-  const Strip strip = {strip_idx / kStripColCount / kStripRowCount,
-                       strip_idx / kStripColCount % kStripRowCount * kThreadRowSize,
-                       strip_idx % kStripColCount * kThreadColSize,
+  const Sizes& sizes = epilogue.sizes;
+  const Strip strip = {sizes, strip_idx / sizes.strip_col_divisor / sizes.strip_row_divisor,
+                       strip_idx / sizes.strip_col_divisor % sizes.strip_row_divisor * kThreadRowSize,
+                       strip_idx % sizes.strip_col_divisor * kThreadColSize,
                        first_channel_idx + static_cast<Index>(threadIdx.x % kChannelThreadCount * kWidth)};
-  const bool has_work = strip.image_idx < kBatchSize && strip.channel_idx < kColSize;
+  const bool has_work = strip.image_idx < sizes.batch_size && strip.channel_idx < kChannelSize;
 
   wait_for_prior_grid();
   PatchRow patch[kPatchRowSize];

@@ -1,11 +1,11 @@
 // What the generated `Epilogue` of a matmul or convolution is written with.
 //
-// Included after Index, Accumulator, kBatchSize, kRowSize, kColSize, kProductCount and kWidth are defined.
+// Included after Sizes, Index, Accumulator, kProductCount and kWidth are defined.
 #pragma once
 
 #include "common.cuh"
 
-/// Of the first of `kWidth` neighbouring columns of the result. kColSize is a multiple of kWidth.
+/// Of the first of `kWidth` neighbouring columns of the result. Their number is a multiple of kWidth.
 struct Position {
   Index batch_idx;
   Index row_idx;
@@ -21,10 +21,10 @@ constexpr T least(T a, T b) {
   return a < b ? a : b;
 }
 
-/// Whether `idx`, from a tile that starts below `kSize`, is below it too.
-template <Index kSize, int kTileSize>
-constexpr bool is_within(Index idx) {
-  return kSize % kTileSize == 0 || idx < kSize;
+/// Whether `idx`, from a tile that starts below `size`, is below it too. A constant size may spare the comparison.
+template <int kTileSize>
+constexpr bool is_within(Index idx, Index size) {
+  return (Sizes::kAreConstant && size % kTileSize == 0) || idx < size;
 }
 
 template <class Element>

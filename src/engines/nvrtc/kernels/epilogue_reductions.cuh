@@ -31,11 +31,11 @@ class ByColumn {
 
   /// Lanes that are `kLanesAcross` apart have the same columns. Afterwards they may go on to others.
   template <int kLanesAcross>
-  void save(Index part_idx, Index col_idx, bool is_col_inside) {
+  void save(Index partial_off, bool is_col_inside) {
 #pragma unroll
     for (float& state : states_) state = reduce_lanes<Reduction, 32 / kLanesAcross, kLanesAcross>(state);
     if (is_col_inside && threadIdx.x % 32 < kLanesAcross) {
-      store_vector(partial_ptr_, part_idx * kColSize + col_idx, pack<float>(states_));
+      store_vector(partial_ptr_, partial_off, pack<float>(states_));
     }
     *this = ByColumn(partial_ptr_);
   }

@@ -14,8 +14,6 @@ constexpr int kStepCount = ceil_div(kTapCount, 4);
 constexpr int kPatchRowSize = kRows.patch_size(kTileRowSize);
 constexpr int kPatchColSize = kCols.patch_size(16);
 constexpr int kPatchSize = kPlaneCount * kPatchRowSize * kPatchColSize;
-constexpr Index kTileRowCount = ceil_div(kRows.output_size, kTileRowSize);
-constexpr Index kTileColCount = ceil_div(kCols.output_size, 16);
 constexpr int kLaneChannelSize = kTileChannelSize / 8;
 
 /// The four channels of a plane, at one pixel or one tap.
@@ -56,7 +54,7 @@ inline void arrange_filters(const Weight* w_ptr, Filters& filters) {
     const Index channel_idx = first_channel_idx() + idx;
     const Tap tap(tap_idx);
     const Weight* ptr = w_ptr + (channel_idx * kW.outer + tap.row_idx * kW.row + tap.col_idx * kW.col);
-    const Quad quad = load_quad(ptr, tap.plane_idx, kW.channel, tap_idx < kTapCount && channel_idx < kColSize);
+    const Quad quad = load_quad(ptr, tap.plane_idx, kW.channel, tap_idx < kTapCount && channel_idx < kChannelSize);
     Access<4>& weights = filters[tap_idx / 4][idx % kLaneChannelSize / 2][idx / kLaneChannelSize * 4 + tap_idx % 4];
     weights.words[idx % 2] = quad.x;
     weights.words[idx % 2 + 2] = quad.y;
@@ -64,14 +62,16 @@ inline void arrange_filters(const Weight* w_ptr, Filters& filters) {
 }
 
 struct Tile {
+  const Sizes& sizes;
   Index image_idx;
   Index row_idx;
   Index col_idx;
 
-  explicit Tile(Index idx)
-      : image_idx(idx / kTileColCount / kTileRowCount),
-        row_idx(idx / kTileColCount % kTileRowCount * kTileRowSize),
-        col_idx(idx % kTileColCount * 16) {}
+  Tile(const Sizes& all_sizes, Index idx)
+      : sizes(all_sizes),
+        image_idx(idx / sizes.tile_col_divisor / sizes.tile_row_divisor),
+        row_idx(idx / sizes.tile_col_divisor % sizes.tile_row_divisor * kTileRowSize),
+        col_idx(idx % sizes.tile_col_divisor * 16) {}
 
   /// Asks for most of the patch, with two lanes on each row.
   void prefetch_patch(const Element* x_ptr) const {
@@ -80,19 +80,19 @@ struct Tile {
     const int lane_idx = threadIdx.x % 32;
     const Index x_row_idx = rows.patch_idx(row_idx) + lane_idx / 2;
     const Index x_col_idx = cols.patch_idx(col_idx) + (lane_idx % 2 * 2 + 1) * kPatchColSize / 4;
-    if (image_idx >= kBatchSize || lane_idx / 2 >= kPatchRowSize || !rows.has_input(x_row_idx) ||
-        !cols.has_input(x_col_idx))
+    if (image_idx >= sizes.batch_size || lane_idx / 2 >= kPatchRowSize || !has_pixel(sizes, x_row_idx, x_col_idx))
       return;
 #pragma unroll
-    for (int i = 0; i < (kX.channel == 1 ? 1 : kInputChannelSize); ++i) {
-      prefetch_element(x_ptr, image_idx * kX.outer + i * kX.channel + x_row_idx * kX.row + x_col_idx * kX.col);
+    for (int i = 0; i < (sizes.x_channel_stride == 1 ? 1 : kInputChannelSize); ++i) {
+      prefetch_element(x_ptr, image_idx * sizes.x_image_stride + i * sizes.x_channel_stride +
+                                  x_row_idx * sizes.x_row_stride + x_col_idx * sizes.x_col_stride);
     }
   }
 
   void fetch_patch(const Element* x_ptr, Quad* patch) const {
     constexpr Window rows = kRows;
     constexpr Window cols = kCols;
-    const Element* image_ptr = x_ptr + image_idx * kX.outer;
+    const Element* image_ptr = x_ptr + image_idx * sizes.x_image_stride;
     constexpr int kBatchCount = least<int>(ceil_div(kPatchSize, 32), 16);
 #pragma unroll 1
     for (unsigned first_idx = threadIdx.x % 32; first_idx < kPatchSize; first_idx += 32 * kBatchCount) {
@@ -104,8 +104,8 @@ struct Tile {
         const Index x_row_idx =
             rows.patch_idx(row_idx) + static_cast<int>(idx / kPatchColSize) - plane_idx * kPatchRowSize;
         const Index x_col_idx = cols.patch_idx(col_idx) + static_cast<int>(idx % kPatchColSize);
-        quads[i] = load_quad(image_ptr + (x_row_idx * kX.row + x_col_idx * kX.col), plane_idx, kX.channel,
-                             rows.has_input(x_row_idx) && cols.has_input(x_col_idx));
+        quads[i] = load_quad(image_ptr + (x_row_idx * sizes.x_row_stride + x_col_idx * sizes.x_col_stride), plane_idx,
+                             sizes.x_channel_stride, has_pixel(sizes, x_row_idx, x_col_idx));
       }
 #pragma unroll
       for (int i = 0; i < kBatchCount; ++i) {
@@ -124,9 +124,9 @@ struct Tile {
         const Index y_row_idx = row_idx + tile_row_idx;
         const Index y_col_idx = col_idx + i / kVectorCount / 2 * 8 + lane_idx % 4 * 2 + i / kVectorCount % 2;
         const Index channel_idx = first_channel_idx() + lane_idx / 4 * kLaneChannelSize + i % kVectorCount * kWidth;
-        if (is_within<kRows.output_size, kTileRowSize>(y_row_idx) && is_within<kCols.output_size, 16>(y_col_idx) &&
-            is_within<kColSize, kTileChannelSize>(channel_idx)) {
-          visit(i, Position{image_idx, y_row_idx * kCols.output_size + y_col_idx, channel_idx});
+        if (is_within<kTileRowSize>(y_row_idx, sizes.y_row_size) && is_within<16>(y_col_idx, sizes.y_col_size) &&
+            is_within<kTileChannelSize>(channel_idx, kChannelSize)) {
+          visit(i, Position{image_idx, y_row_idx * sizes.y_col_size + y_col_idx, channel_idx});
         }
       }
     };
@@ -181,12 +181,12 @@ inline void convolve_tiles(const Element* x_ptr, const Weight* w_ptr, const Epil
   arrange_filters(w_ptr, filters);
   __syncthreads();
 #pragma unroll 1
-  for (Index tile_idx = blockIdx.x * kWarpCount + threadIdx.x / 32;
-       tile_idx < kBatchSize * kTileRowCount * kTileColCount; tile_idx += gridDim.x * kWarpCount) {
-    const Tile tile(tile_idx);
+  for (Index tile_idx = blockIdx.x * kWarpCount + threadIdx.x / 32; tile_idx < epilogue.sizes.tile_count;
+       tile_idx += gridDim.x * kWarpCount) {
+    const Tile tile(epilogue.sizes, tile_idx);
     __syncwarp();
     tile.fetch_patch(x_ptr, patch);
-    Tile(tile_idx + gridDim.x * kWarpCount).prefetch_patch(x_ptr);
+    Tile(epilogue.sizes, tile_idx + gridDim.x * kWarpCount).prefetch_patch(x_ptr);
     __syncwarp();
     TileSums sums = {};
     multiply_patch(patch, filters, sums);

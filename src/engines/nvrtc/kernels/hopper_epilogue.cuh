@@ -19,20 +19,21 @@ inline const float* pair_of(const GroupSums& sums, int strip_idx, int product_id
   return &sums[strip_idx / 2][(product_idx * kTileColSize + col_idx) / 2 + strip_idx % 2 * 2];
 }
 
-inline bool is_inside(Position at) {
-  return is_within<kRowSize, kPatchRowSize>(at.row_idx) && is_within<kColSize, kTileColSize>(at.col_idx);
+inline bool is_inside(const Sizes& sizes, Position at) {
+  return is_within<kPatchRowSize>(at.row_idx, sizes.row_size) && (kHasWholeColTiles || at.col_idx < sizes.col_size);
 }
 
 /// Reading from here takes no branch, so equal reads are merged.
-inline Position nearest_inside(Position at) {
-  if (kRowSize % kPatchRowSize != 0) at.row_idx = least<Index>(at.row_idx, kRowSize - 1);
-  if (kColSize % kTileColSize != 0) at.col_idx = least<Index>(at.col_idx, kColSize - kWidth);
+inline Position nearest_inside(const Sizes& sizes, Position at) {
+  if (!Sizes::kAreConstant || sizes.row_size % kPatchRowSize != 0)
+    at.row_idx = least<Index>(at.row_idx, sizes.row_size - 1);
+  if (!kHasWholeColTiles) at.col_idx = least<Index>(at.col_idx, sizes.col_size - kWidth);
   return at;
 }
 
 /// Numbers the warps' parts of the tiles down a column, for the reductions.
-inline Index column_part_idx(Position origin) {
-  const Index row_idx = origin.batch_idx * ceil_div(kRowSize, kPatchRowSize) * kPatchRowSize + origin.row_idx;
+inline Index column_part_idx(const Sizes& sizes, Position origin) {
+  const Index row_idx = origin.batch_idx * ceil_div(sizes.row_size, kPatchRowSize) * kPatchRowSize + origin.row_idx;
   return row_idx / kGroupRowSize * 4 + row_idx % 64 / 16;
 }
 
@@ -45,7 +46,7 @@ inline void prefetch_operands(const Epilogue& epilogue, Position origin) {
     const int row_idx = idx / kTouchesAcross;
     const Position at = {origin.batch_idx, origin.row_idx + strip_row_idx(row_idx / 8) + row_idx % 8,
                          origin.col_idx + idx % kTouchesAcross * 32};
-    if (row_idx < 8 * kStripCount && is_inside(at)) epilogue.prefetch(at);
+    if (row_idx < 8 * kStripCount && is_inside(epilogue.sizes, at)) epilogue.prefetch(at);
   }
 }
 
@@ -73,10 +74,10 @@ class DirectWay {
           sums[i / kWidth][i % kWidth] = pair_of(group_sums, strip_idx, i / kWidth, col_idx)[i % 2];
         }
         const Position at = position(run_idx, strip_idx);
-        epilogue_.finish(at, operands_[run_idx][strip_idx], sums, is_inside(at));
+        epilogue_.finish(at, operands_[run_idx][strip_idx], sums, is_inside(epilogue_.sizes, at));
       }
       const Index col_idx = position(run_idx, 0).col_idx;
-      epilogue_.save_columns<4>(column_part_idx(origin_), col_idx, col_idx < kColSize);
+      epilogue_.save_columns<4>(column_part_idx(epilogue_.sizes, origin_), col_idx, col_idx < epilogue_.sizes.col_size);
       if (run_idx + kEarlyRunCount < kRunCount) fetch(run_idx + kEarlyRunCount);
     }
   }
@@ -93,7 +94,8 @@ class DirectWay {
 
   void fetch(int run_idx) {
 #pragma unroll
-    for (int i = 0; i < kStripCount; ++i) operands_[run_idx][i] = epilogue_.fetch(nearest_inside(position(run_idx, i)));
+    for (int i = 0; i < kStripCount; ++i)
+      operands_[run_idx][i] = epilogue_.fetch(nearest_inside(epilogue_.sizes, position(run_idx, i)));
   }
 
   Epilogue& epilogue_;
@@ -166,8 +168,8 @@ class StagedWay {
   void save_columns(int chunk_idx) const {
     const int lane_col_idx = threadIdx.x % 32 % kLanesAcross * kWidth;
     const Index col_idx = origin_.col_idx + chunk_idx / kStripCount * kChunkColSize + lane_col_idx;
-    epilogue_.save_columns<kLanesAcross>(column_part_idx(origin_), col_idx,
-                                         lane_col_idx < kChunkColSize && col_idx < kColSize);
+    epilogue_.save_columns<kLanesAcross>(column_part_idx(epilogue_.sizes, origin_), col_idx,
+                                         lane_col_idx < kChunkColSize && col_idx < epilogue_.sizes.col_size);
   }
 
   void finish_rows(unsigned chunk_idx, int first_row_idx, const Staging& staging) const {
@@ -182,14 +184,14 @@ class StagedWay {
 #pragma unroll
     for (int i = 0; i < kPassCount; ++i) {
       const int col_idx = least(col_of(i), kChunkColSize - kWidth);
-      operands[i] =
-          epilogue_.fetch(nearest_inside({corner.batch_idx, corner.row_idx + row_of(i), corner.col_idx + col_idx}));
+      operands[i] = epilogue_.fetch(
+          nearest_inside(epilogue_.sizes, {corner.batch_idx, corner.row_idx + row_of(i), corner.col_idx + col_idx}));
       read(staging, first_row_idx + row_of(i), col_idx, sums[i]);
     }
 #pragma unroll
     for (int i = 0; i < kPassCount; ++i) {
       const Position at = {corner.batch_idx, corner.row_idx + row_of(i), corner.col_idx + col_of(i)};
-      epilogue_.finish(at, operands[i], sums[i], col_of(i) < kChunkColSize && is_inside(at));
+      epilogue_.finish(at, operands[i], sums[i], col_of(i) < kChunkColSize && is_inside(epilogue_.sizes, at));
     }
   }
 

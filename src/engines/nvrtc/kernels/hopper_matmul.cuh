@@ -11,7 +11,6 @@
 
 constexpr int kStepDepthSize = 64;
 constexpr int kLineByteSize = 2 * kStepDepthSize;
-constexpr int kStepCount = ceil_div(kDepthSize, kStepDepthSize);
 constexpr int kAddendStepCount = ceil_div(kAddendDepthSize, kStepDepthSize);
 constexpr int kTileRowSize = kPatchRowSize / kClusterSize;
 constexpr int kAByteSize = kTileRowSize * kLineByteSize;
@@ -19,24 +18,19 @@ constexpr int kAByteSize = kTileRowSize * kLineByteSize;
 constexpr int kCopiedRowSize = kIsAAlongDepth ? kABoxSize : kTileRowSize;
 constexpr int kStageByteSize = kAByteSize + kProductCount * kTileColSize * kLineByteSize;
 
-// Patches are dealt out down bands of rows, so that those in flight share their operands.
-constexpr unsigned kPatchRowCount = ceil_div(kRowSize, kPatchRowSize);
-constexpr unsigned kPatchColCount = ceil_div(kColSize, kTileColSize);
-constexpr unsigned kPatchCount = kBatchSize * kPatchRowCount * kPatchColCount;
-constexpr unsigned kBandRowCount = least<unsigned>(kPatchRowCount, 16 / kClusterSize);
-
 inline unsigned block_rank() { return blockIdx.x % kClusterSize; }
 inline unsigned first_patch_idx() { return blockIdx.x / kClusterSize; }
 
-inline Position tile_position(unsigned patch_idx) {
-  const unsigned batch_idx = kBatchSize == 1 ? 0 : patch_idx / (kPatchRowCount * kPatchColCount);
-  const unsigned idx = patch_idx - batch_idx * (kPatchRowCount * kPatchColCount);
-  const unsigned band_row_idx = idx / (kBandRowCount * kPatchColCount) * kBandRowCount;
-  const unsigned idx_in_band = idx - band_row_idx * kPatchColCount;
-  constexpr unsigned kLastBandRowCount = (kPatchRowCount - 1) % kBandRowCount + 1;
-  const bool is_last = band_row_idx + kLastBandRowCount == kPatchRowCount;
-  const unsigned col_idx = is_last ? idx_in_band / kLastBandRowCount : idx_in_band / kBandRowCount;
-  const unsigned row_idx = band_row_idx + idx_in_band - col_idx * (is_last ? kLastBandRowCount : kBandRowCount);
+/// See `define_patches` of matmul/hopper.cpp.
+inline Position tile_position(const Sizes& sizes, unsigned patch_idx) {
+  const unsigned batch_idx = sizes.batch_size == 1 ? 0 : patch_idx / sizes.batch_patch_divisor;
+  const unsigned idx = sizes.batch_size == 1 ? patch_idx : patch_idx % sizes.batch_patch_divisor;
+  const unsigned band_row_idx = idx / sizes.band_patch_divisor * sizes.band_row_count;
+  const unsigned idx_in_band = idx - band_row_idx * sizes.patch_col_count;
+  const bool is_last = band_row_idx == sizes.last_band_row_idx;
+  const unsigned col_idx = is_last ? idx_in_band / sizes.last_band_row_divisor : idx_in_band / sizes.band_row_divisor;
+  const unsigned row_idx =
+      band_row_idx + (is_last ? idx_in_band % sizes.last_band_row_divisor : idx_in_band % sizes.band_row_divisor);
   return {static_cast<Index>(batch_idx), static_cast<Index>(row_idx * kClusterSize + block_rank()) * kTileRowSize,
           static_cast<Index>(col_idx) * kTileColSize};
 }
@@ -53,10 +47,9 @@ struct Ring {
   unsigned full_barrier() const { return shared_address(swizzled_shared_memory()) + kBarrierOff + 16 * stage_idx; }
   unsigned empty_barrier() const { return full_barrier() + 8; }
 
-  template <int kCount = 1>
-  void advance() {
-    stage_idx += kCount % kStageCount;
-    parity ^= kCount / kStageCount % 2;
+  void advance(unsigned count = 1) {
+    stage_idx += count % kStageCount;
+    parity ^= count / kStageCount % 2;
     if (stage_idx >= kStageCount) {
       stage_idx -= kStageCount;
       parity ^= 1;
@@ -70,32 +63,31 @@ struct Maps {
 };
 
 /// A box of an operand is some lines by a step's depth. The blocks of a cluster take turns at those of B.
-template <int kCount>
-inline void copy_steps(Ring& ring, const Maps& maps, Position tile) {
+inline void copy_steps(const Sizes& sizes, int count, Ring& ring, const Maps& maps, Position tile) {
 #pragma unroll 1
-  for (int depth_idx = 0; depth_idx < kCount * kStepDepthSize; depth_idx += kStepDepthSize, ring.advance()) {
+  for (int depth_idx = 0; depth_idx < count * kStepDepthSize; depth_idx += kStepDepthSize, ring.advance()) {
     wait_for_phase(ring.empty_barrier(), ring.parity ^ 1);
     arrive_expecting(ring.full_barrier(), kStageByteSize - (kTileRowSize - kCopiedRowSize) * kLineByteSize);
 #pragma unroll
     for (int line_idx = 0; line_idx < kCopiedRowSize; line_idx += kABoxSize) {
-      const auto at = a_coordinates(tile.batch_idx, tile.row_idx + line_idx, depth_idx);
+      const auto at = a_coordinates(sizes, tile.batch_idx, tile.row_idx + line_idx, depth_idx);
       copy_box<1>(ring.stage() + line_idx * kLineByteSize, maps.a, at, ring.full_barrier());
     }
 #pragma unroll
     for (int line_idx = 0; line_idx < kProductCount * kTileColSize; line_idx += kBBoxSize) {
       if (line_idx / kBBoxSize % kClusterSize != block_rank()) continue;
-      const auto at = b_coordinates(tile.batch_idx, tile.col_idx + line_idx % kTileColSize, depth_idx);
+      const auto at = b_coordinates(sizes, tile.batch_idx, tile.col_idx + line_idx % kTileColSize, depth_idx);
       const unsigned to = ring.stage() + kAByteSize + line_idx * kLineByteSize;
       copy_box<kClusterSize>(to, maps.b[line_idx / kTileColSize], at, ring.full_barrier());
     }
   }
 }
 
-inline void produce(const Maps& maps, const Maps& addend_maps) {
+inline void produce(const Sizes& sizes, const Maps& maps, const Maps& addend_maps) {
   Ring ring;
-  for (unsigned patch_idx = first_patch_idx(); patch_idx < kPatchCount; patch_idx += kClusterCount) {
-    copy_steps<kAddendStepCount>(ring, addend_maps, tile_position(patch_idx));
-    copy_steps<kStepCount>(ring, maps, tile_position(patch_idx));
+  for (unsigned patch_idx = first_patch_idx(); patch_idx < sizes.patch_count; patch_idx += sizes.cluster_count) {
+    copy_steps(sizes, kAddendStepCount, ring, addend_maps, tile_position(sizes, patch_idx));
+    copy_steps(sizes, sizes.step_count, ring, maps, tile_position(sizes, patch_idx));
   }
   // A block must outlive the other's arrivals at its barriers. They queue behind that block's stores, and so can land
   // later than a barrier of the cluster would.
@@ -120,11 +112,12 @@ inline void release_stage(unsigned empty_barrier) {
 }
 
 /// Issues the products of some steps, and returns the empty barrier of the last stage, which they may still be reading.
-template <int kCount, bool kShouldAdd>
-inline unsigned multiply_steps(Ring& ring, int first_row_idx, GroupSums& sums) {
+template <bool kShouldAdd>
+inline unsigned multiply_steps(int count, Ring& ring, int first_row_idx, GroupSums& sums) {
   unsigned pending_barrier = 0;
+  __builtin_assume(count > 0);
 #pragma unroll 1
-  for (int step_idx = 0; step_idx < kCount; ++step_idx, ring.advance()) {
+  for (int step_idx = 0; step_idx < count; ++step_idx, ring.advance()) {
     wait_for_phase(ring.full_barrier(), ring.parity);
     begin_products();
 #pragma unroll
@@ -159,30 +152,32 @@ inline void settle(unsigned pending_barrier, GroupSums& sums, float scale = 1) {
 }
 
 inline void consume(int warp_idx, float addend_scale, Epilogue& epilogue) {
+  const Sizes& sizes = epilogue.sizes;
   const int group_idx = warp_idx / 4;
   const int first_row_idx = kTakesTurns ? 0 : group_idx * kGroupRowSize;
   Ring ring;
   unsigned patch_idx = first_patch_idx();
   const auto skip_turn = [&] {
-    patch_idx += kClusterCount;
-    ring.advance<kAddendStepCount + kStepCount>();
+    patch_idx += sizes.cluster_count;
+    ring.advance(kAddendStepCount + sizes.step_count);
   };
   if (kTakesTurns && group_idx == 1) skip_turn();
-  for (; patch_idx < kPatchCount; patch_idx += kClusterCount) {
-    Position origin = tile_position(patch_idx);
+  for (; patch_idx < sizes.patch_count; patch_idx += sizes.cluster_count) {
+    Position origin = tile_position(sizes, patch_idx);
     origin.row_idx += first_row_idx + warp_idx % 4 * 16;
     Way way(epilogue, origin);
 
     GroupSums sums;
     if (kTakesTurns && patch_idx != first_patch_idx()) wait_at_named_barrier<256>(1 + group_idx);
     if (kAddendStepCount > 0)
-      settle(multiply_steps<kAddendStepCount, false>(ring, first_row_idx, sums), sums, addend_scale);
-    const unsigned pending_barrier = multiply_steps<kStepCount, (kAddendStepCount > 0)>(ring, first_row_idx, sums);
-    if (kTakesTurns && patch_idx + kClusterCount < kPatchCount) pass_named_barrier<256>(2 - group_idx);
+      settle(multiply_steps<false>(kAddendStepCount, ring, first_row_idx, sums), sums, addend_scale);
+    const unsigned pending_barrier =
+        multiply_steps<(kAddendStepCount > 0)>(sizes.step_count, ring, first_row_idx, sums);
+    if (kTakesTurns && patch_idx + sizes.cluster_count < sizes.patch_count) pass_named_barrier<256>(2 - group_idx);
     settle(pending_barrier, sums);
 
     way.finish(sums, swizzled_shared_memory() + Ring::kWayOff + warp_idx * Way::kSharedByteSize);
-    if (kClusterCount == kPatchCount) return;
+    if (kGroupCount == 1 || sizes.cluster_count == sizes.patch_count) return;
     if (kTakesTurns) skip_turn();
   }
 }
@@ -208,7 +203,7 @@ inline void multiply_tiles(const Maps& maps, const Maps& addend_maps, ReadScale 
     if (kGroupCount == 2) release_registers_to<24>();
     if (warp_idx == 4 * kGroupCount && is_elected()) {
       wait_for_prior_grid();
-      produce(maps, addend_maps);
+      produce(epilogue.sizes, maps, addend_maps);
     }
   } else {
     if (kGroupCount == 2) acquire_registers_to<240>();

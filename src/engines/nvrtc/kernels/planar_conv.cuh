@@ -5,7 +5,7 @@
 #include "epilogue.cuh"
 
 struct Strides {
-  Index outer;  ///< between images, or between filters
+  Index outer;  ///< between filters
   Index channel;
   Index row;
   Index col;
@@ -13,8 +13,6 @@ struct Strides {
 
 /// As in conv/window.h. A patch is the input that some neighbouring outputs read.
 struct Window {
-  Index input_size;
-  Index output_size;
   int tap_count;
   int stride;
   int tap_step;
@@ -27,5 +25,8 @@ struct Window {
   }
   /// Where the patch that starts at an output starts in the input.
   constexpr Index patch_idx(Index output_idx) const { return output_idx * stride + origin - tap_idx(0); }
-  constexpr bool has_input(Index idx) const { return idx >= 0 && idx < input_size; }
 };
+
+inline bool has_pixel(const Sizes& sizes, Index x_row_idx, Index x_col_idx) {
+  return x_row_idx >= 0 && x_row_idx < sizes.x_row_size && x_col_idx >= 0 && x_col_idx < sizes.x_col_size;
+}

@@ -10,7 +10,7 @@
 constexpr int kLaneDepthSize = 128 / kBitSize<Weight>;
 constexpr int kStepDepthSize = 4 * kLaneDepthSize;
 constexpr int kRoundDepthSize = kWarpCount * kStageCount * kStepDepthSize;
-constexpr int kRowGroupCount = ceil_div(kRowSize, 8);
+constexpr int kRowGroupCount = ceil_div(kRowCapacity, 8);
 constexpr int kColGroupCount = kTileColSize / 8;
 
 using Weights = Vector<Weight, kLaneDepthSize>;
@@ -49,8 +49,8 @@ struct Step {
   Activations a[kRowGroupCount];
   Weights b[kProductCount][kColGroupCount];
 
-  void fetch(const Lines& lines, Index depth_idx) {
-    if (kDepthSize % kRoundDepthSize != 0 && depth_idx >= kDepthSize) {
+  void fetch(const Lines& lines, Index depth_idx, Index depth_size) {
+    if (!kHasWholeRounds && depth_idx >= depth_size) {
       *this = {};
       return;
     }
@@ -85,34 +85,34 @@ struct Step {
 
 inline Index first_col_idx() { return static_cast<Index>(blockIdx.x) * kTileColSize; }
 
-inline const Weight* column_ptr(const Weight* b_ptr, int product_idx, int tile_col_idx) {
-  const Index col_idx = least<Index>(first_col_idx() + tile_col_idx, kColSize - 1);
-  return b_ptr + b_line_off(product_idx, blockIdx.y, col_idx) / kPerUnit<Weight>;
+inline const Weight* column_ptr(const Sizes& sizes, const Weight* b_ptr, int product_idx, int tile_col_idx) {
+  const Index col_idx = least<Index>(first_col_idx() + tile_col_idx, sizes.col_size - 1);
+  return b_ptr + b_line_off(sizes, product_idx, blockIdx.y, col_idx) / kPerUnit<Weight>;
 }
 
 /// Keeps the memory busy while the kernel before this one ends.
-inline void prefetch_weights(const Weight* const (&b_ptrs)[kProductCount]) {
+inline void prefetch_weights(const Sizes& sizes, const Weight* const (&b_ptrs)[kProductCount]) {
 #pragma unroll
   for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
-    for (int i = threadIdx.x; i < kPrefetchByteSize / 128 * kTileColSize; i += 32 * kWarpCount) {
-      const Weight* ptr = column_ptr(b_ptrs[product_idx], product_idx, i % kTileColSize);
+    for (int i = threadIdx.x; i < sizes.prefetch_byte_size / 128 * kTileColSize; i += 32 * kWarpCount) {
+      const Weight* ptr = column_ptr(sizes, b_ptrs[product_idx], product_idx, i % kTileColSize);
       prefetch_to_l2(reinterpret_cast<const char*>(ptr) + i / kTileColSize * 128);
     }
   }
 }
 
-inline void sum_over_depth(const Lines& lines, WarpSums& sums) {
+inline void sum_over_depth(const Lines& lines, Index depth_size, WarpSums& sums) {
   Index depth_idx = threadIdx.x / 32 * kStageCount * kStepDepthSize + threadIdx.x % 4 * kLaneDepthSize;
   Step steps[kStageCount];
 #pragma unroll
-  for (int i = 0; i < kStageCount; ++i) steps[i].fetch(lines, depth_idx + i * kStepDepthSize);
+  for (int i = 0; i < kStageCount; ++i) steps[i].fetch(lines, depth_idx + i * kStepDepthSize, depth_size);
 #pragma unroll 1
-  for (Index round_idx = 1; round_idx < ceil_div(kDepthSize, kRoundDepthSize); ++round_idx) {
+  for (Index round_idx = 1; round_idx < ceil_div(depth_size, kRoundDepthSize); ++round_idx) {
     depth_idx += kRoundDepthSize;
 #pragma unroll
     for (int i = 0; i < kStageCount; ++i) {
       steps[i].multiply(sums);
-      steps[i].fetch(lines, depth_idx + i * kStepDepthSize);
+      steps[i].fetch(lines, depth_idx + i * kStepDepthSize, depth_size);
     }
   }
 #pragma unroll
@@ -121,11 +121,12 @@ inline void sum_over_depth(const Lines& lines, WarpSums& sums) {
 
 /// Adds up the warps' sums, in order, and hands them to the epilogue.
 inline void finish_columns(const WarpSums& warp_sums, const Epilogue& epilogue) {
-  auto* shared = reinterpret_cast<float (*)[kProductCount][kRowSize][kTileColSize]>(dynamic_shared_memory());
+  const Sizes& sizes = epilogue.sizes;
+  auto* shared = reinterpret_cast<float (*)[kProductCount][kRowCapacity][kTileColSize]>(dynamic_shared_memory());
 #pragma unroll
   for (int group_idx = 0; group_idx < kRowGroupCount; ++group_idx) {
     const int row_idx = 8 * group_idx + threadIdx.x % 32 / 4;
-    if (row_idx >= kRowSize) break;
+    if (row_idx >= kRowCapacity) break;
 #pragma unroll
     for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
       const float* pair = warp_sums[group_idx / 2][i / kColGroupCount][i % kColGroupCount] + group_idx % 2 * 2;
@@ -134,9 +135,9 @@ inline void finish_columns(const WarpSums& warp_sums, const Epilogue& epilogue) 
     }
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < kRowSize * kTileColSize; i += 32 * kWarpCount) {
+  for (int i = threadIdx.x; i < sizes.row_size * kTileColSize; i += 32 * kWarpCount) {
     const Position at = {static_cast<Index>(blockIdx.y), i / kTileColSize, first_col_idx() + i % kTileColSize};
-    if (at.col_idx >= kColSize) continue;
+    if (at.col_idx >= sizes.col_size) continue;
     const Epilogue::Operands operands = epilogue.fetch(at);
     Sums sums = {};
 #pragma unroll
@@ -149,21 +150,22 @@ inline void finish_columns(const WarpSums& warp_sums, const Epilogue& epilogue) 
 
 inline void multiply_columns(const Element* a_ptr, const Weight* const (&b_ptrs)[kProductCount],
                              const Epilogue& epilogue) {
+  const Sizes& sizes = epilogue.sizes;
   const int line_idx = threadIdx.x % 32 / 4;
   Lines lines;
 #pragma unroll
   for (int i = 0; i < kRowGroupCount; ++i) {
-    lines.a_ptrs[i] = a_ptr + a_line_off(blockIdx.y, least(8 * i + line_idx, kRowSize - 1));
+    lines.a_ptrs[i] = a_ptr + a_line_off(sizes, blockIdx.y, least<Index>(8 * i + line_idx, sizes.row_size - 1));
   }
 #pragma unroll
   for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
     const int product_idx = i / kColGroupCount;
     lines.b_ptrs[product_idx][i % kColGroupCount] =
-        column_ptr(b_ptrs[product_idx], product_idx, i % kColGroupCount * 8 + line_idx);
+        column_ptr(sizes, b_ptrs[product_idx], product_idx, i % kColGroupCount * 8 + line_idx);
   }
-  prefetch_weights(b_ptrs);
+  prefetch_weights(sizes, b_ptrs);
   wait_for_prior_grid();
   WarpSums sums = {};
-  sum_over_depth(lines, sums);
+  sum_over_depth(lines, sizes.depth_size, sums);
   finish_columns(sums, epilogue);
 }

@@ -7,7 +7,6 @@
 #include "epilogue.cuh"
 
 constexpr int kThreadRowSize = kTileRowSize * kTileColSize / kThreadCount / kThreadColSize;
-constexpr int kSplitCount = ceil_div(kDepthSize, kSplitDepthSize);
 
 /// Whether `idx / kDivisor` is a whole number from 0 to `size`.
 template <int kDivisor>
@@ -16,7 +15,7 @@ inline bool is_on_grid(Index idx, Index size) {
 }
 
 /// One operand's part of a step, on its way through registers into shared memory.
-template <class Factor, int kTileSize, Index kOuterSize>
+template <class Factor, int kTileSize>
 struct Panel {
   static constexpr int kElementCount = kTileSize * kTileDepthSize;
   static constexpr int kPerThread = ceil_div(kElementCount, kThreadCount);
@@ -39,9 +38,10 @@ struct Panel {
     }
   }
 
-  void fetch(const Factor& factor, Index batch_idx, Index first_outer_idx, Index first_depth_idx) {
+  void fetch(const Factor& factor, Index batch_idx, Index first_outer_idx, Index outer_size, Index first_depth_idx) {
     for_each_element([&](int i, int outer_idx, int depth_idx) {
-      const bool is_inside = first_outer_idx + outer_idx < kOuterSize && first_depth_idx + depth_idx < kDepthSize;
+      const bool is_inside =
+          first_outer_idx + outer_idx < outer_size && first_depth_idx + depth_idx < factor.sizes.depth_size;
       values[i] = is_inside ? factor(batch_idx, first_outer_idx + outer_idx, first_depth_idx + depth_idx) : 0;
     });
   }
@@ -51,33 +51,35 @@ struct Panel {
   }
 };
 
-inline Index partial_off(int split_idx, Position at) {
-  return ((split_idx * Index{kBatchSize} + at.batch_idx) * kRowSize + at.row_idx) * kColSize + at.col_idx;
+inline Index partial_off(const Sizes& sizes, int split_idx, Position at) {
+  return ((split_idx * Index{sizes.batch_size} + at.batch_idx) * sizes.row_size + at.row_idx) * sizes.col_size +
+         at.col_idx;
 }
 
 inline void write_sums(Position at, const Sums& sums, Accumulator* partial_ptr, const Epilogue& epilogue) {
-  if (at.row_idx >= kRowSize || at.col_idx >= kColSize) return;
-  if (kSplitCount == 1) return epilogue.finish(at, epilogue.fetch(at), sums);
+  const Sizes& sizes = epilogue.sizes;
+  if (at.row_idx >= sizes.row_size || at.col_idx >= sizes.col_size) return;
+  if (!kIsSplit) return epilogue.finish(at, epilogue.fetch(at), sums);
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) partial_ptr[partial_off(blockIdx.y, at) + i] = sums[0][i];
+  for (int i = 0; i < kWidth; ++i) partial_ptr[partial_off(sizes, blockIdx.y, at) + i] = sums[0][i];
 }
 
 template <class A, class B>
 inline void multiply_tile(const A& a, const B& b, Accumulator* partial_ptr, const Epilogue& epilogue) {
-  using APanel = Panel<A, kTileRowSize, kRowSize>;
-  using BPanel = Panel<B, kTileColSize, kColSize>;
+  using APanel = Panel<A, kTileRowSize>;
+  using BPanel = Panel<B, kTileColSize>;
   __shared__ __align__(16) typename APanel::Shared a_shared;
   __shared__ __align__(16) typename BPanel::Shared b_shared;
 
-  constexpr unsigned kRowTileCount = ceil_div(kRowSize, kTileRowSize);
-  constexpr unsigned kColTileCount = ceil_div(kColSize, kTileColSize);
-  const Position tile = {static_cast<Index>(blockIdx.x / kColTileCount / kRowTileCount),
-                         static_cast<Index>(blockIdx.x / kColTileCount % kRowTileCount) * kTileRowSize,
-                         static_cast<Index>(blockIdx.x % kColTileCount) * kTileColSize};
+  const Sizes& sizes = epilogue.sizes;
+  const Position tile = {
+      static_cast<Index>(blockIdx.x / sizes.col_tile_divisor / sizes.row_tile_divisor),
+      static_cast<Index>(blockIdx.x / sizes.col_tile_divisor % sizes.row_tile_divisor) * kTileRowSize,
+      static_cast<Index>(blockIdx.x % sizes.col_tile_divisor) * kTileColSize};
   const int row_idx = threadIdx.x / (kTileColSize / kThreadColSize) * kThreadRowSize;
   const int col_idx = threadIdx.x % (kTileColSize / kThreadColSize) * kThreadColSize;
-  const Index first_depth_idx = static_cast<Index>(blockIdx.y) * kSplitDepthSize;
-  const Index end_depth_idx = least<Index>(first_depth_idx + kSplitDepthSize, kDepthSize);
+  const Index first_depth_idx = static_cast<Index>(blockIdx.y) * sizes.split_depth_size;
+  const Index end_depth_idx = least<Index>(first_depth_idx + sizes.split_depth_size, sizes.depth_size);
 
   wait_for_prior_grid();
   Accumulator sums[kThreadRowSize][kThreadColSize / kWidth][1][kWidth] = {};
@@ -87,8 +89,8 @@ inline void multiply_tile(const A& a, const B& b, Accumulator* partial_ptr, cons
 #pragma unroll 1
   for (Index depth_idx = first_depth_idx;; depth_idx += kTileDepthSize) {
     if (depth_idx < end_depth_idx) {
-      a_panel.fetch(a, tile.batch_idx, tile.row_idx, depth_idx);
-      b_panel.fetch(b, tile.batch_idx, tile.col_idx, depth_idx);
+      a_panel.fetch(a, tile.batch_idx, tile.row_idx, sizes.row_size, depth_idx);
+      b_panel.fetch(b, tile.batch_idx, tile.col_idx, sizes.col_size, depth_idx);
     }
     if (depth_idx > first_depth_idx) {
 #pragma unroll 4
@@ -119,14 +121,16 @@ inline void multiply_tile(const A& a, const B& b, Accumulator* partial_ptr, cons
 }
 
 inline void add_splits(const Accumulator* partial_ptr, const Epilogue& epilogue) {
+  const Sizes& sizes = epilogue.sizes;
   const Index off = (static_cast<Index>(blockIdx.x) * kThreadCount + threadIdx.x) * kWidth;
-  const Position at = {off / kColSize / kRowSize, off / kColSize % kRowSize, off % kColSize};
+  const Position at = {off / sizes.col_size / sizes.row_size, off / sizes.col_size % sizes.row_size,
+                       off % sizes.col_size};
   wait_for_prior_grid();
-  if (at.batch_idx >= kBatchSize) return;
+  if (at.batch_idx >= sizes.batch_size) return;
   Sums sums = {};
-  for (int split_idx = 0; split_idx < kSplitCount; ++split_idx) {
+  for (int split_idx = 0; split_idx < sizes.split_count; ++split_idx) {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) sums[0][i] += partial_ptr[partial_off(split_idx, at) + i];
+    for (int i = 0; i < kWidth; ++i) sums[0][i] += partial_ptr[partial_off(sizes, split_idx, at) + i];
   }
   epilogue.finish(at, epilogue.fetch(at), sums);
 }

@@ -160,8 +160,8 @@ double Epilogue::instruction_count() const {
   return count;
 }
 
-std::string Epilogue::offset(const Instruction& instruction, std::string_view col) const {
-  return OffsetText()
+std::string Epilogue::offset(Sizes& sizes, const Instruction& instruction, std::string_view col) const {
+  return OffsetText(sizes, value_name(static_cast<int>(&instruction - loop_.body.data())))
       .add("at.batch_idx", indices_.batch, instruction.strides)
       .add("at.row_idx", indices_.row, instruction.strides)
       .add(col, indices_.col, instruction.strides)
@@ -185,7 +185,7 @@ std::vector<Declared> Epilogue::members() const {
   return members;
 }
 
-void Epilogue::emit_fetch(Source& source, int width) const {
+void Epilogue::emit_fetch(ProductSource& source, int width) const {
   Source fields;
   Source loads;
   Source prefetches;
@@ -194,14 +194,14 @@ void Epilogue::emit_fetch(Source& source, int width) const {
     if (!is_operand(load)) continue;
     const std::string name = value_name(idx);
     const std::string ptr = member_name(load);
-    const std::string first_off = offset(load, "at.col_idx");
+    const std::string first_off = offset(source.sizes(), load, "at.col_idx");
     if (is_vector(load, width)) {
       fields.line("Vector<", type_name(load.element_type), ", kWidth> ", name, ';');
       loads.line("operands.", name, " = load_vector<kWidth>(", ptr, ", ", first_off, ");");
     } else if (varies_by_col(load)) {
       fields.line(type_name(load.type), ' ', name, "[kWidth];");
       loads.open_unrolled("i", width);
-      loads.line("operands.", name, "[i] = load(", ptr, ", ", offset(load, "(at.col_idx + i)"), ");");
+      loads.line("operands.", name, "[i] = load(", ptr, ", ", offset(source.sizes(), load, "(at.col_idx + i)"), ");");
       loads.close();
     } else {
       fields.line(type_name(load.type), ' ', name, ';');
@@ -222,11 +222,11 @@ void Epilogue::emit_fetch(Source& source, int width) const {
   source.close();
 }
 
-void Epilogue::emit_finish(Source& source, int width) const {
+void Epilogue::emit_finish(ProductSource& source, int width) const {
   const auto read = [&](int idx) {
     const Instruction& instruction = loop_.body[idx];
     if (instruction.opcode == HOST_SCALAR) return concat("widen(", member_name(instruction), ')');
-    if (instruction.opcode == INDEX) return offset(instruction, "(at.col_idx + i)");
+    if (instruction.opcode == INDEX) return offset(source.sizes(), instruction, "(at.col_idx + i)");
     if (is_product(instruction)) return concat("sums[", instruction.argument - first_product_, "][i]");
     return concat("operands.", value_name(idx), varies_by_col(instruction) ? "[i]" : "");
   };
@@ -238,7 +238,7 @@ void Epilogue::emit_finish(Source& source, int width) const {
     const Instruction& store = loop_.body[idx];
     const std::string name = value_name(idx);
     if (store.opcode == REDUCE) return concat("if (should_store) ", name, ".add(i, ", value, ");");
-    const std::string place = concat(member_name(store), ", ", offset(store, "at.col_idx"));
+    const std::string place = concat(member_name(store), ", ", offset(source.sizes(), store, "at.col_idx"));
     if (width == 1) return concat("if (should_store) store(", place, ", ", value, ");");
     source.line(type_name(store.type), ' ', name, "[kWidth];");
     stores.line("if (should_store) store_vector(", place, ", pack<", type_name(store.element_type), ">(", name, "));");
@@ -256,17 +256,17 @@ void Epilogue::emit_finish(Source& source, int width) const {
   source.close();
 }
 
-void Epilogue::emit_struct(Source& source, int width) const {
+void Epilogue::emit_struct(ProductSource& source, int width) const {
   source.line("using Accumulator = ", type_name(accumulator_type_), ';');
-  emit_constants(source, {{"kBatchSize", size_of(indices_.batch)},
-                          {"kRowSize", size_of(indices_.row)},
-                          {"kColSize", size_of(indices_.col)},
-                          {"kProductCount", product_count_},
-                          {"kWidth", width}});
+  source.sizes().define("batch_size", size_of(indices_.batch));
+  source.sizes().define("row_size", size_of(indices_.row));
+  source.sizes().define("col_size", size_of(indices_.col));
+  emit_constants(source, {{"kProductCount", product_count_}, {"kWidth", width}});
   source.line();
   source.line(reductions_.is_empty() ? "#include \"epilogue.cuh\"" : "#include \"epilogue_reductions.cuh\"");
   source.line();
   source.open("struct Epilogue");
+  source.line("Sizes sizes;");
   for (const Declared& member : members()) source.line(member.first, ';');
   if (may_reduce_) reductions_.emit_members(source);
   emit_fetch(source, width);
@@ -275,9 +275,9 @@ void Epilogue::emit_struct(Source& source, int width) const {
   source.line();
 }
 
-Entry Epilogue::emit_kernel(Source& source, std::string_view name, std::string_view bounds,
+Entry Epilogue::emit_kernel(ProductSource& source, std::string_view name, std::string_view bounds,
                             std::vector<Declared> parameters, std::string_view statement, PartCounts counts) const {
-  std::vector<std::string> initializers;
+  std::vector<std::string> initializers = {std::string(source.sizes().object())};
   for (Declared& member : members()) {
     initializers.push_back(member.first.substr(member.first.rfind(' ') + 1));
     parameters.push_back(std::move(member));

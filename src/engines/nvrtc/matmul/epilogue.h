@@ -24,6 +24,7 @@ struct ResultIndices {
 
 /// In the source, a struct `Epilogue` that works on `kWidth` neighbouring columns of all `kProductCount` products:
 ///
+///     Sizes sizes;  // with batch_size, row_size and col_size
 ///     void prefetch(Position) const;  // brings the operands that are as large as the result into the L2 cache
 ///     Operands fetch(Position) const;
 ///     void finish(Position, const Operands&, const Sums&, bool should_store = true) const;
@@ -43,12 +44,12 @@ class Epilogue {
   /// About how many machine instructions each element of the result takes.
   double instruction_count() const;
 
-  void emit_struct(Source& source, int width) const;
+  void emit_struct(ProductSource& source, int width) const;
   /// Writes a kernel that takes `parameters` and those of the epilogue, defines `epilogue`, and runs `statement`.
-  Entry emit_kernel(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters,
-                    std::string_view statement, PartCounts counts = {}) const;
+  Entry emit_kernel(ProductSource& source, std::string_view name, std::string_view bounds,
+                    std::vector<Declared> parameters, std::string_view statement, PartCounts counts = {}) const;
   /// Writes the kernel that must follow if there are reductions.
-  Entry emit_combination(Source& source, PartCounts counts) const {
+  Entry emit_combination(ProductSource& source, PartCounts counts) const {
     return reductions_.emit_combination(source, loop_, counts);
   }
 
@@ -59,10 +60,10 @@ class Epilogue {
   bool is_full_operand(const fusion::Instruction& instruction) const;
   bool is_vector(const fusion::Instruction& access, int width) const;
   bool varies_by_col(const fusion::Instruction& instruction) const;
-  std::string offset(const fusion::Instruction& instruction, std::string_view col) const;
+  std::string offset(Sizes& sizes, const fusion::Instruction& instruction, std::string_view col) const;
   std::vector<Declared> members() const;
-  void emit_fetch(Source& source, int width) const;
-  void emit_finish(Source& source, int width) const;
+  void emit_fetch(ProductSource& source, int width) const;
+  void emit_finish(ProductSource& source, int width) const;
 
   ResultIndices indices_;
   int first_product_;  ///< the loop reads the products as arguments from this position on

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "engines/nvrtc/conv/planar.h"
 #include "engines/nvrtc/matmul/generators.h"
 #include "engines/nvrtc/matmul/hopper_copy.h"
@@ -56,27 +58,48 @@ std::string declare_scale(std::vector<Declared>& parameters, const ir::Graph& pi
 }
 
 std::vector<plan::Offer> propose_hopper(const ir::Graph& piece, const plan::Target& target) {
-  return hopper_offers(piece, HopperProblem(piece, target.device), target.device);
+  return hopper_offers(piece, HopperProblem(piece, target), target.device);
 }
 
-void emit_definitions(Source& source, const HopperProblem& problem, const HopperTiling& tiling) {
+std::vector<plan::Offer> refit_hopper(const ir::Graph& piece, std::span<const plan::Knobs> earlier,
+                                      const plan::Target& target) {
+  return refitted_hopper_offers(piece, HopperProblem(piece, target), earlier, target.device);
+}
+
+/// Patches are dealt out down bands of rows, so that those in flight share their operands.
+void define_patches(Sizes& sizes, const HopperTiling& tiling) {
+  const int64_t band_row_count = std::min(tiling.patch_row_count, 16 / tiling.cluster_size);
+  const int64_t last_band_row_count = (tiling.patch_row_count - 1) % band_row_count + 1;
+  sizes.define("cluster_count", tiling.cluster_count);
+  sizes.define("patch_count", tiling.patch_count);
+  sizes.define("patch_col_count", tiling.patch_col_count);
+  sizes.define("band_row_count", band_row_count);
+  sizes.define("last_band_row_idx", tiling.patch_row_count - last_band_row_count);
+  sizes.define_divisor("batch_patch_divisor", tiling.patch_row_count * tiling.patch_col_count);
+  sizes.define_divisor("band_patch_divisor", band_row_count * tiling.patch_col_count);
+  sizes.define_divisor("band_row_divisor", band_row_count);
+  sizes.define_divisor("last_band_row_divisor", last_band_row_count);
+}
+
+void emit_definitions(ProductSource& source, const HopperProblem& problem, const HopperTiling& tiling) {
   const MatmulShape& shape = problem.shape;
   const OperandCopy a = OperandCopy::of_a(shape, tiling);
   const OperandCopy b = OperandCopy::of_b(shape, shape.b[0], tiling);
-  emit_constants(source, {{"kDepthSize", shape.depth_size},
-                          {"kAddendDepthSize", problem.addend ? problem.addend->depth_size : 0},
+  define_patches(source.sizes(), tiling);
+  source.sizes().define("step_count", ceil_div(shape.depth_size, kHopperStepSize));
+  emit_constants(source, {{"kAddendDepthSize", problem.addend ? problem.addend->depth_size : 0},
                           {"kGroupCount", tiling.group_count},
                           {"kGroupRowSize", tiling.group_row_size},
                           {"kPatchRowSize", tiling.row_size * tiling.cluster_size},
                           {"kTileColSize", tiling.col_size},
                           {"kClusterSize", tiling.cluster_size},
-                          {"kClusterCount", tiling.cluster_count},
                           {"kStageCount", tiling.stage_count},
                           {"kABoxSize", a.box_size},
                           {"kBBoxSize", b.box_size},
                           {"kEarlyRunCount", tiling.early_run_count},
                           {"kChunkColSize", tiling.chunk_col_size}});
   emit_flags(source, {{"kTakesTurns", tiling.teamwork == Teamwork::IN_TURNS},
+                      {"kHasWholeColTiles", shape.col_size() % tiling.col_size == 0},
                       {"kIsAAlongDepth", shape.a.is_along_depth()},
                       {"kIsBAlongDepth", shape.b[0].is_along_depth()}});
   source.line();
@@ -91,9 +114,9 @@ void emit_definitions(Source& source, const HopperProblem& problem, const Hopper
 }
 
 Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
-  const HopperProblem problem(piece, target.device);
+  const HopperProblem problem(piece, target);
   const HopperTiling tiling(hopper_choice(knobs), problem, target.device);
-  Source source = begin_source(piece);
+  ProductSource source(piece, target);
   problem.epilogue.emit_struct(source, tiling.width);
   emit_definitions(source, problem, tiling);
 
@@ -114,13 +137,13 @@ Program generate_hopper(const ir::Graph& piece, const plan::Knobs& knobs, const 
   std::vector<Entry> entries = {entry};
   const Reductions& reductions = problem.epilogue.reductions();
   if (!reductions.is_empty()) entries.push_back(problem.epilogue.emit_combination(source, tiling.part_counts));
-  return {source.text(), entries, reductions.scratch_byte_size(tiling.part_counts)};
+  return source.finish(std::move(entries), reductions.scratch_byte_size(tiling.part_counts));
 }
 
 bool has_matmul_or_fprop(const ir::Graph& piece) { return has_matmul(piece) || has_fprop(piece); }
 
 }  // namespace
 
-const Generator kHopperMatmul = {"Hopper matmul", has_matmul_or_fprop, propose_hopper, generate_hopper};
+const Generator kHopperMatmul = {"Hopper matmul", has_matmul_or_fprop, propose_hopper, generate_hopper, refit_hopper};
 
 }  // namespace opgraph::nvrtc

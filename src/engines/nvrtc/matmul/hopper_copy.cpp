@@ -12,19 +12,21 @@ void add_axis(TensorMap& map, int64_t size, int64_t stride, int64_t box) {
 }
 
 /// A line is a pixel of the result, and the depth runs over the taps, then the channels.
-void emit_window_coordinates(Source& source, const Unrolling& input) {
-  const auto start = [](std::string_view idx, const Window& window) {
-    return concat(idx, " % ", window.output_size, " * ", window.stride, " + ", window.first_position());
+void emit_window_coordinates(ProductSource& source, const Unrolling& input) {
+  const std::string row_size = source.sizes().divisor("image_row_divisor", input.rows.output_size);
+  const std::string col_size = source.sizes().divisor("image_col_divisor", input.cols.output_size);
+  const auto start = [](std::string_view idx, const std::string& size, const Window& window) {
+    return concat(idx, " % ", size, " * ", window.stride, " + ", window.first_position());
   };
   const auto shift = [](std::string_view idx, const Window& window) {
     return concat(idx, " % ", window.tap_count, " * ", window.tap_step, " + ", window.origin - window.first_position());
   };
-  source.line("const int row_idx = static_cast<unsigned>(line_idx) / ", input.cols.output_size, ';');
+  source.line("const int row_idx = static_cast<unsigned>(line_idx) / ", col_size, ';');
   source.line("const int tap_idx = static_cast<unsigned>(depth_idx) / ", input.channel_size, ';');
   source.line("return WindowCoordinates{{depth_idx - tap_idx * ", input.channel_size, ", ",
-              start("line_idx", input.cols), ", ", start("row_idx", input.rows), ", row_idx / ", input.rows.output_size,
-              "}, {", shift("tap_idx", input.cols), ", ", shift(concat("tap_idx / ", input.cols.tap_count), input.rows),
-              "}};");
+              start("line_idx", col_size, input.cols), ", ", start("row_idx", row_size, input.rows), ", row_idx / ",
+              row_size, "}, {", shift("tap_idx", input.cols), ", ",
+              shift(concat("tap_idx / ", input.cols.tap_count), input.rows), "}};");
 }
 
 }  // namespace
@@ -32,8 +34,7 @@ void emit_window_coordinates(Source& source, const Unrolling& input) {
 // Lines that run across the depth come 64 to a box.
 
 OperandCopy OperandCopy::of_a(const MatmulShape& shape, const HopperTiling& tiling) {
-  return {shape, shape.a, shape.row_size(),
-          shape.a.is_along_depth() ? std::min(tiling.row_size, shape.row_size()) : kHopperStepSize};
+  return {shape, shape.a, shape.row_size(), shape.a.is_along_depth() ? tiling.copied_row_size : kHopperStepSize};
 }
 
 OperandCopy OperandCopy::of_b(const MatmulShape& shape, const Matrix& b, const HopperTiling& tiling) {
@@ -74,8 +75,8 @@ TensorMap OperandCopy::tensor_map() const {
   return map;
 }
 
-void OperandCopy::emit_coordinates(Source& source, std::string_view name) const {
-  source.open("inline auto ", name, "(int batch_idx, int line_idx, int depth_idx)");
+void OperandCopy::emit_coordinates(ProductSource& source, std::string_view name) const {
+  source.open("inline auto ", name, "(const Sizes& sizes, int batch_idx, int line_idx, int depth_idx)");
   if (matrix.unrolling) {
     emit_window_coordinates(source, *matrix.unrolling);
   } else if (width > 0) {
@@ -85,7 +86,7 @@ void OperandCopy::emit_coordinates(Source& source, std::string_view name) const 
     for (size_t i = 0; i < matrix.batch_strides.size(); ++i) {
       Dims steps(matrix.batch_strides.size(), 0);
       steps[i] = matrix.batch_strides[i] == 0 ? 0 : 1;
-      coordinates.push_back(shape.batch_offset(steps));
+      coordinates.push_back(shape.batch_offset(source.sizes(), concat(name, i), steps));
     }
     source.line("return Coordinates{", join(coordinates, ", "), "};");
   }

@@ -19,7 +19,7 @@ struct OperandCopy {
 
   TensorMap tensor_map() const;
   /// Writes a function from the batch, the first line and the depth of a box to its place in the tensor map.
-  void emit_coordinates(Source& source, std::string_view name) const;
+  void emit_coordinates(ProductSource& source, std::string_view name) const;
 };
 
 }  // namespace opgraph::nvrtc

@@ -71,11 +71,23 @@ double estimate_time(const HopperTiling& tiling, const HopperProblem& problem, d
          problem.epilogue.reductions().combination_time(tiling.part_counts, device);
 }
 
-plan::Offer as_offer(const HopperTiling& tiling, double time) {
+/// On a dynamic target they end with what else of the shape the source depends on.
+plan::Knobs knobs_of(const HopperTiling& tiling, const HopperProblem& problem) {
+  plan::Knobs knobs = {static_cast<int64_t>(tiling.teamwork), tiling.group_row_size, tiling.col_size,
+                       tiling.cluster_size};
+  if (!problem.is_dynamic) return knobs;
+  const MatmulShape& shape = problem.shape;
+  knobs.insert(knobs.end(), {tiling.blocks_per_core, tiling.width, tiling.is_direct ? 1 : 0,
+                             shape.col_size() % tiling.col_size == 0 ? 1 : 0, shape.a.is_along_depth() ? 1 : 0,
+                             shape.b[0].is_along_depth() ? 1 : 0});
+  return knobs;
+}
+
+plan::Offer as_offer(const HopperTiling& tiling, const HopperProblem& problem, double time) {
   return {.label = concat("Hopper tiles of ", tiling.row_size, " x ", tiling.col_size,
                           tiling.teamwork == Teamwork::IN_TURNS ? ", in turns" : "",
                           tiling.cluster_size > 1 ? ", in pairs" : ""),
-          .knobs = {static_cast<int64_t>(tiling.teamwork), tiling.group_row_size, tiling.col_size, tiling.cluster_size},
+          .knobs = knobs_of(tiling, problem),
           .time = time,
           .numerical_notes = {NumericalNote::TENSOR_CORE},
           .shared_memory_byte_size = tiling.shared_memory_byte_size};
@@ -101,13 +113,25 @@ std::vector<plan::Offer> hopper_offers(const ir::Graph& piece, const HopperProbl
       for (choice.col_size = col_step; choice.col_size <= most_cols; choice.col_size += col_step) {
         const HopperTiling tiling(choice, problem, device);
         const double time = estimate_time(tiling, problem, memory_time, device);
-        if (is_practical(tiling, problem) && (!best || time < best->time)) best = as_offer(tiling, time);
+        if (is_practical(tiling, problem) && (!best || time < best->time)) best = as_offer(tiling, problem, time);
       }
     }
     if (best) offers.push_back(*best);
   }
   std::ranges::stable_sort(offers, {}, &plan::Offer::time);
   offers.resize(std::min(offers.size(), kMostOffers));
+  return offers;
+}
+
+std::vector<plan::Offer> refitted_hopper_offers(const ir::Graph& piece, const HopperProblem& problem,
+                                                std::span<const plan::Knobs> earlier, const Device& device) {
+  const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
+  std::vector<plan::Offer> offers;
+  for (const plan::Knobs& knobs : earlier) {
+    const HopperTiling tiling(hopper_choice(knobs), problem, device);
+    if (knobs_of(tiling, problem) != knobs || !is_practical(tiling, problem)) continue;
+    offers.push_back(as_offer(tiling, problem, estimate_time(tiling, problem, memory_time, device)));
+  }
   return offers;
 }
 

@@ -56,12 +56,13 @@ MatmulShape copyable_shape(const ir::Graph& piece, const ir::Graph& part, const 
 
 }  // namespace
 
-HopperProblem::HopperProblem(const ir::Graph& piece, const Device& device)
+HopperProblem::HopperProblem(const ir::Graph& piece, const plan::Target& target)
     : parts_(split_off_addend(piece)),
-      shape(copyable_shape(piece, parts_ ? parts_->main : piece, device)),
+      is_dynamic(target.is_dynamic),
+      shape(copyable_shape(piece, parts_ ? parts_->main : piece, target.device)),
       epilogue(parts_ ? parts_->main : piece, shape.result, true) {
   if (!parts_) return;
-  addend = copyable_shape(piece, parts_->addend, device);
+  addend = copyable_shape(piece, parts_->addend, target.device);
   check_alike(piece, addend->a, shape.a);
   check_alike(piece, addend->b[0], shape.b[0]);
 }

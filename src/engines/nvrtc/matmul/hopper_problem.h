@@ -18,13 +18,14 @@ class HopperProblem {
 
  public:
   /// Declines what the copy engine cannot fetch or the tensor cores cannot multiply.
-  HopperProblem(const ir::Graph& piece, const Device& device);
+  HopperProblem(const ir::Graph& piece, const plan::Target& target);
 
   /// Of one tile, the addend's included.
   int64_t step_count() const;
   /// What the addend is multiplied by; kNone for 1.
   ir::ValueId addend_scale() const { return parts_ ? parts_->scale : ir::kNone; }
 
+  bool is_dynamic;
   MatmulShape shape;
   Epilogue epilogue;
   /// It has the rows, columns and layouts of `shape`, and a depth of its own.

@@ -22,6 +22,7 @@ HopperTiling::HopperTiling(const HopperChoice& choice, const HopperProblem& prob
     : HopperChoice(choice),
       group_count(teamwork == Teamwork::ALONE ? 1 : 2),
       row_size(group_row_size * (teamwork == Teamwork::SHARED ? 2 : 1)),
+      copied_row_size(problem.is_dynamic ? row_size : std::min(row_size, problem.shape.row_size())),
       line_count(col_size * std::ssize(problem.shape.b)),
       sum_count(group_row_size * line_count / 128) {
   deal_tiles(problem.shape, device);
@@ -30,8 +31,9 @@ HopperTiling::HopperTiling(const HopperChoice& choice, const HopperProblem& prob
 }
 
 void HopperTiling::deal_tiles(const MatmulShape& shape, const Device& device) {
-  patch_count =
-      shape.batch_size() * ceil_div(shape.row_size(), row_size * cluster_size) * ceil_div(shape.col_size(), col_size);
+  patch_row_count = ceil_div(shape.row_size(), row_size * cluster_size);
+  patch_col_count = ceil_div(shape.col_size(), col_size);
+  patch_count = shape.batch_size() * patch_row_count * patch_col_count;
   cluster_count = patch_count;
   if (teamwork == Teamwork::ALONE) {
     blocks_per_core = std::min<int64_t>(ceil_div(patch_count, device.core_count), sum_count <= 32 ? 4 : 2);
@@ -62,7 +64,8 @@ void HopperTiling::fill_shared_memory(const HopperProblem& problem, const Device
   const int64_t stage_byte_size =
       byte_size(problem.shape.a.type, (row_size + line_count) * kHopperStepSize) + kBarriersByteSize;
   const int64_t step_count = ceil_div(patch_count, cluster_count) * problem.step_count();
-  stage_count = std::min({(room - way_byte_size) / stage_byte_size, kMostStages, step_count});
+  stage_count =
+      std::min({(room - way_byte_size) / stage_byte_size, kMostStages, problem.is_dynamic ? kMostStages : step_count});
   shared_memory_byte_size = stage_count * stage_byte_size + way_byte_size;
 }
 

@@ -22,9 +22,12 @@ struct HopperTiling : HopperChoice {
   HopperTiling(const HopperChoice& choice, const HopperProblem& problem, const Device& device);
 
   int64_t group_count = 1;
-  int64_t row_size = 0;    ///< of a tile
-  int64_t line_count = 0;  ///< of B in a tile, in all the products
-  int64_t sum_count = 0;   ///< of a thread
+  int64_t row_size = 0;         ///< of a tile
+  int64_t copied_row_size = 0;  ///< fewer, if the whole result is known to lack some
+  int64_t line_count = 0;       ///< of B in a tile, in all the products
+  int64_t sum_count = 0;        ///< of a thread
+  int64_t patch_row_count = 0;  ///< in each of the batch
+  int64_t patch_col_count = 0;
   int64_t patch_count = 0;
   int64_t cluster_count = 0;
   int64_t blocks_per_core = 1;

@@ -39,36 +39,44 @@ OffsetText& OffsetText::add(std::string_view variable, const FlatIndex& index, c
   const int64_t size = size_of(index);
   int64_t period = size;
   for (const Digit& digit : in_memory(index, strides)) {
-    std::string term(variable);
-    if (period > digit.size) term += concat(" / ", period / digit.size);
-    if (period < size) term += concat(" % ", digit.size);
-    if (digit.step != 1) term += concat(" * ", digit.step);
-    if (digit.step != 0) terms_.push_back(term);
+    const std::string name = concat(name_, "_digit", digit_count_++);
+    if (digit.step != 0) {
+      std::string& term = terms_.emplace_back(variable);
+      if (period > digit.size) term += " / " + sizes_.divisor(name + "_period", period / digit.size);
+      if (period < size) term += " % " + sizes_.divisor(name + "_size", digit.size);
+      if (digit.step != 1) term += " * " + sizes_.integer(name + "_stride", digit.step);
+    }
     period /= digit.size;
   }
   return *this;
 }
 
 OffsetText& OffsetText::add(int64_t constant) {
-  if (constant != 0) terms_.push_back(concat(constant));
+  if (constant != 0) terms_.push_back(sizes_.integer(name_ + "_off", constant));
   return *this;
 }
 
-Source begin_source(const ir::Graph& piece) {
-  Source source;
-  source.line("#include \"common.cuh\"");
-  source.line();
-  source.line("using Index = ", std::ranges::any_of(piece.values, is_huge) ? "long long" : "int", ';');
-  return source;
+ProductSource::ProductSource(const ir::Graph& piece, const plan::Target& target) : sizes_(target) {
+  line("#include \"common.cuh\"");
+  line();
+  line("using Index = ", std::ranges::any_of(piece.values, is_huge) ? "long long" : "int", ';');
 }
 
-Entry open_entry(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters) {
+Program ProductSource::finish(std::vector<Entry> entries, int64_t scratch_byte_size) const {
+  Program program = {text(), std::move(entries), scratch_byte_size};
+  sizes_.finish(program);
+  return program;
+}
+
+Entry open_entry(ProductSource& source, std::string_view name, std::string_view bounds,
+                 std::vector<Declared> parameters) {
   Entry entry{.name = std::string(name), .may_launch_early = true};
   std::vector<std::string> declarations;
   for (auto& [declaration, parameter] : parameters) {
     declarations.push_back(std::move(declaration));
     entry.parameters.push_back(std::move(parameter));
   }
+  source.sizes().declare_parameter(declarations);
   source.open_kernel(name, bounds, declarations);
   return entry;
 }

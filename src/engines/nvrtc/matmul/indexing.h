@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engines/nvrtc/program.h"
+#include "engines/nvrtc/sizes.h"
 #include "engines/nvrtc/source.h"
 #include "ir/graph.h"
 
@@ -31,19 +32,37 @@ FlatIndex in_memory(const FlatIndex& index, const Dims& strides);
 /// A sum of multiples of the digits of indices, as source text.
 class OffsetText {
  public:
+  /// Where the sizes and strides are arguments of the kernel, their names begin with `name`.
+  OffsetText(Sizes& sizes, std::string name) : sizes_(sizes), name_(std::move(name)) {}
+
   /// Adds how far the index in `variable` moves in a tensor with these strides.
   OffsetText& add(std::string_view variable, const FlatIndex& index, const Dims& strides);
   OffsetText& add(int64_t constant);
   std::string text() const { return terms_.empty() ? "0" : join(terms_, " + "); }
 
  private:
+  Sizes& sizes_;
+  std::string name_;
+  int digit_count_ = 0;
   std::vector<std::string> terms_;
 };
 
-/// Starts a source: the common header, and `Index`, an integer type that holds every offset in the piece.
-Source begin_source(const ir::Graph& piece);
+/// The source of a matmul or a convolution, with the sizes that it names.
+class ProductSource : public Source {
+ public:
+  /// Starts with the common header, and `Index`, an integer type that holds every offset in the piece.
+  ProductSource(const ir::Graph& piece, const plan::Target& target);
+
+  Sizes& sizes() { return sizes_; }
+  Program finish(std::vector<Entry> entries, int64_t scratch_byte_size = 0) const;
+
+ private:
+  Sizes sizes_;
+};
+
 /// Opens a kernel, which must call `wait_for_prior_grid()`. `bounds` is the argument list of `__launch_bounds__`.
-Entry open_entry(Source& source, std::string_view name, std::string_view bounds, std::vector<Declared> parameters);
+Entry open_entry(ProductSource& source, std::string_view name, std::string_view bounds,
+                 std::vector<Declared> parameters);
 /// Defines integer constants.
 void emit_constants(Source& source, std::initializer_list<std::pair<std::string_view, int64_t>> constants);
 void emit_flags(Source& source, std::initializer_list<std::pair<std::string_view, bool>> flags);

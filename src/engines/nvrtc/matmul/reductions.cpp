@@ -47,7 +47,7 @@ void Reductions::emit_members(Source& source) const {
     const std::string name = value_name(reduction.idx);
     source.line(reduction.is_by_column ? "ByColumn<" : "Total<", reduction.name, "> ", name, ';');
     if (reduction.is_by_column) {
-      columns.line(name, ".save<kLanesAcross>(part_idx, col_idx, is_col_inside);");
+      columns.line(name, ".save<kLanesAcross>(part_idx * sizes.col_size + col_idx, is_col_inside);");
     } else {
       totals.line(name, ".save(part_idx);");
     }
@@ -80,7 +80,7 @@ void Reductions::declare(PartCounts counts, std::vector<Declared>& parameters,
   }
 }
 
-Entry Reductions::emit_combination(Source& source, const fusion::Loop& loop, PartCounts counts) const {
+Entry Reductions::emit_combination(ProductSource& source, const fusion::Loop& loop, PartCounts counts) const {
   std::vector<Declared> parameters;
   std::vector<std::string> unused;
   declare(counts, parameters, unused);
@@ -89,7 +89,8 @@ Entry Reductions::emit_combination(Source& source, const fusion::Loop& loop, Par
     if (store.opcode != fusion::Opcode::STORE) return {};
     const std::string ptr = concat("arg", store.argument, "_ptr");
     parameters.emplace_back(concat(type_name(store.element_type), "* ", ptr), Pointer{store.argument});
-    const std::string off = OffsetText().add("at.col_idx", col_, store.strides).add(store.offset).text();
+    const std::string off =
+        OffsetText(source.sizes(), value_name(idx)).add("at.col_idx", col_, store.strides).add(store.offset).text();
     return concat("store(", ptr, ", ", off, ", ", value, ");");
   };
 
@@ -99,10 +100,12 @@ Entry Reductions::emit_combination(Source& source, const fusion::Loop& loop, Par
     if (!is_reduced_store(loop, loop.body[idx])) continue;
     const std::vector<int> needed = dependencies(loop, {idx});
     const Reduction& reduction = *std::ranges::find_first_of(reductions_, needed, {}, &Reduction::idx);
+    Sizes& sizes = source.sizes();
+    const std::string extents = reduction.is_by_column ? concat(sizes.integer("column_part_count", counts.column), ", ",
+                                                                sizes.object(), ".col_size")
+                                                       : concat(sizes.integer("total_part_count", counts.total), ", 1");
     body.open("combine_parts<", reduction.name, ", ", reduction.is_by_column ? kCombinedColSize : 1, ">(",
-              partial_name(reduction.idx), ", ",
-              reduction.is_by_column ? concat(counts.column, ", kColSize") : concat(counts.total, ", 1"),
-              ", [&](Position at, float ", value_name(reduction.idx), ')');
+              partial_name(reduction.idx), ", ", extents, ", [&](Position at, float ", value_name(reduction.idx), ')');
     emit_instructions(body, loop, needed, {{}, write});
     body.close(");");
   }

@@ -37,7 +37,7 @@ class Reductions {
   int64_t scratch_byte_size(PartCounts counts) const { return scratch_byte_off(reductions_.size(), counts); }
 
   /// Writes the second kernel, which stores the results.
-  Entry emit_combination(Source& source, const fusion::Loop& loop, PartCounts counts) const;
+  Entry emit_combination(ProductSource& source, const fusion::Loop& loop, PartCounts counts) const;
   double combination_time(PartCounts counts, const Device& device) const;
 
  private:

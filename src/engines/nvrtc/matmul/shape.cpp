@@ -64,10 +64,10 @@ MatmulShape::MatmulShape(const ir::Graph& piece) {
   }
 }
 
-std::string MatmulShape::batch_offset(const Dims& steps) const {
+std::string MatmulShape::batch_offset(Sizes& sizes, std::string name, const Dims& steps) const {
   FlatIndex digits = result.batch;
   for (size_t i = 0; i < digits.size(); ++i) digits[i].axis = i;
-  return OffsetText().add("batch_idx", digits, steps).text();
+  return OffsetText(sizes, std::move(name)).add("batch_idx", digits, steps).text();
 }
 
 void MatmulShape::transpose() {

@@ -51,7 +51,7 @@ struct MatmulShape {
   int64_t row_size() const { return size_of(result.row); }
   int64_t col_size() const { return size_of(result.col); }
   /// Source text for how far `batch_idx` moves, given a step for each of its digits.
-  std::string batch_offset(const Dims& steps) const;
+  std::string batch_offset(Sizes& sizes, std::string name, const Dims& steps) const;
   /// Makes it the shape of the transposed result, which needs a single B.
   void transpose();
 };

@@ -99,8 +99,9 @@ std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Targ
   return offers;
 }
 
-std::string line_offset(const MatmulShape& shape, const Matrix& matrix) {
-  return concat(shape.batch_offset(matrix.batch_strides), " + line_idx * ", matrix.outer_stride);
+std::string line_offset(Sizes& sizes, const std::string& name, const MatmulShape& shape, const Matrix& matrix) {
+  return concat(shape.batch_offset(sizes, name, matrix.batch_strides), " + line_idx * ",
+                sizes.integer(name + "_line_stride", matrix.outer_stride));
 }
 
 Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const plan::Target& target) {
@@ -108,25 +109,30 @@ Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const 
   const Epilogue epilogue(piece, shape.result);
   const SkinnyTiling tiling = {knobs.at(0), knobs.at(1), knobs.at(2), knobs.at(3)};
 
-  Source source = begin_source(piece);
+  ProductSource source(piece, target);
   epilogue.emit_struct(source, 1);
   source.line("using Element = ", type_name(shape.a.type), ';');
   source.line("using Weight = ", type_name(shape.b[0].type), ';');
-  emit_constants(source, {{"kDepthSize", shape.depth_size},
+  Sizes& sizes = source.sizes();
+  const int64_t round_depth_size = 4 * weights_per_access(shape) * tiling.warp_count * tiling.stage_count;
+  const int64_t row_capacity = target.is_dynamic ? round_up(shape.row_size(), 8) : shape.row_size();
+  sizes.define("depth_size", shape.depth_size);
+  sizes.define("prefetch_byte_size", tiling.prefetch_byte_size);
+  emit_constants(source, {{"kRowCapacity", row_capacity},
                           {"kTileColSize", tiling.col_size},
                           {"kWarpCount", tiling.warp_count},
-                          {"kStageCount", tiling.stage_count},
-                          {"kPrefetchByteSize", tiling.prefetch_byte_size}});
+                          {"kStageCount", tiling.stage_count}});
+  emit_flags(source, {{"kHasWholeRounds", shape.depth_size % round_depth_size == 0}});
   source.line();
-  source.open("inline Index a_line_off(Index batch_idx, Index line_idx)");
-  source.line("return ", line_offset(shape, shape.a), ';');
+  source.open("inline Index a_line_off(const Sizes& sizes, Index batch_idx, Index line_idx)");
+  source.line("return ", line_offset(sizes, "a", shape, shape.a), ';');
   source.close();
-  source.open("inline Index b_line_off(int product_idx, Index batch_idx, Index line_idx)");
+  source.open("inline Index b_line_off(const Sizes& sizes, int product_idx, Index batch_idx, Index line_idx)");
   std::vector<Declared> parameters = {{"const Element* a_ptr", Pointer{shape.a.value}}};
   std::vector<std::string> b_names;
   for (size_t i = 0; i < shape.b.size(); ++i) {
     const std::string condition = i + 1 < shape.b.size() ? concat("if (product_idx == ", i, ") ") : "";
-    source.line(condition, "return ", line_offset(shape, shape.b[i]), ';');
+    source.line(condition, "return ", line_offset(sizes, concat('b', i), shape, shape.b[i]), ';');
     b_names.push_back(concat('b', i, "_ptr"));
     parameters.emplace_back("const Weight* " + b_names.back(), Pointer{shape.b[i].value});
   }
@@ -139,8 +145,8 @@ Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const 
   entry.grid = {ceil_div(shape.col_size(), tiling.col_size), shape.batch_size(), 1};
   entry.block[0] = 32 * tiling.warp_count;
   entry.shared_memory_byte_size =
-      byte_size(DataType::FLOAT, tiling.warp_count * std::ssize(shape.b) * shape.row_size() * tiling.col_size);
-  return {source.text(), {entry}};
+      byte_size(DataType::FLOAT, tiling.warp_count * std::ssize(shape.b) * row_capacity * tiling.col_size);
+  return source.finish({entry});
 }
 
 }  // namespace

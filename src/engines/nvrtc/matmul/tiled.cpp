@@ -27,13 +27,16 @@ struct Tiling {
 
 int64_t tile_side(int64_t size, int64_t limit) { return std::bit_ceil(static_cast<uint64_t>(std::min(size, limit))); }
 
-Tiling choose_tiling(const Contraction& contraction, const Device& device) {
+Tiling choose_tiling(const Contraction& contraction, const plan::Target& target) {
+  const Device& device = target.device;
   const int64_t m = size_of(contraction.result.row);
   const int64_t n = size_of(contraction.result.col);
   const int64_t k = size_of(contraction.a.depth);
-  Tiling tiling{.col_size = tile_side(n, 64)};
+  // Each size of tile is code of its own, so a dynamic target has few.
+  Tiling tiling{.col_size = target.is_dynamic ? (n <= 16 ? 16 : 64) : tile_side(n, 64)};
   for (int64_t limit = 128; limit >= 32 && tiling.tile_count < device.core_count; limit /= 2) {
-    tiling.row_size = std::max(tile_side(m, limit), ceil_div(32, tiling.col_size));
+    tiling.row_size =
+        std::max(target.is_dynamic ? (m <= 32 ? 32 : limit) : tile_side(m, limit), ceil_div(32, tiling.col_size));
     tiling.tile_count = size_of(contraction.result.batch) * ceil_div(m, tiling.row_size) * ceil_div(n, tiling.col_size);
   }
   const int64_t area = tiling.row_size * tiling.col_size;
@@ -55,9 +58,8 @@ Dims unit_strides(size_t rank, size_t axis) {
   return strides;
 }
 
-std::string position_text(const Factor& factor, const Dims& strides, int64_t origin) {
-  return OffsetText()
-      .add("batch_idx", factor.batch, strides)
+std::string position_text(OffsetText text, const Factor& factor, const Dims& strides, int64_t origin) {
+  return text.add("batch_idx", factor.batch, strides)
       .add("outer_idx", factor.outer, strides)
       .add("depth_idx", factor.depth, strides)
       .add(origin)
@@ -80,11 +82,13 @@ int64_t fastest_step(const FlatIndex& index, const Dims& strides) {
   return digits.empty() ? std::numeric_limits<int64_t>::max() : std::abs(digits.back().step);
 }
 
-void emit_factor(Source& source, std::string_view name, const Factor& factor, const ir::Value& value) {
+void emit_factor(ProductSource& source, std::string_view name, const Factor& factor, const ir::Value& value) {
+  Sizes& sizes = source.sizes();
   source.open("struct ", name);
   source.line("static constexpr bool kIsDepthFastest = ",
               fastest_step(factor.depth, value.strides) < fastest_step(factor.outer, value.strides), ';');
   source.line("const ", type_name(value.type), "* ptr;");
+  source.line("const Sizes& sizes;");
   source.open("Accumulator operator()(Index batch_idx, Index outer_idx, Index depth_idx) const");
   Dims unchecked_strides = value.strides;
   int64_t origin_off = 0;
@@ -95,15 +99,17 @@ void emit_factor(Source& source, std::string_view name, const Factor& factor, co
       continue;
     }
     const std::string idx = concat("axis", axis, "_idx");
+    const std::string axis_name = concat(lower_case(name), "_axis", axis);
     const int64_t divisor = factor.divisors[axis];
     source.line("const Index ", idx, " = ",
-                position_text(factor, unit_strides(value.rank(), axis), factor.origins[axis]), ';');
-    source.line("if (!is_on_grid<", divisor, ">(", idx, ", ", value.dims[axis], ")) return 0;");
-    checked_offs += concat(" + ", idx, " / ", divisor, " * ", value.strides[axis]);
+                position_text({sizes, axis_name}, factor, unit_strides(value.rank(), axis), factor.origins[axis]), ';');
+    source.line("if (!is_on_grid<", divisor, ">(", idx, ", ", sizes.integer(axis_name + "_size", value.dims[axis]),
+                ")) return 0;");
+    checked_offs += concat(" + ", idx, " / ", divisor, " * ", sizes.step(axis_name + "_stride", value.strides[axis]));
     unchecked_strides[axis] = 0;
   }
-  source.line("return round_to<Accumulator>(load(ptr, ", position_text(factor, unchecked_strides, origin_off),
-              checked_offs, "));");
+  source.line("return round_to<Accumulator>(load(ptr, ",
+              position_text({sizes, lower_case(name)}, factor, unchecked_strides, origin_off), checked_offs, "));");
   source.close();
   source.close(";");
   source.line();
@@ -121,7 +127,7 @@ std::vector<plan::Offer> propose_tiled(const ir::Graph& piece, const plan::Targe
   decline_prologue(piece, contraction.b.value);
   const Epilogue epilogue(piece, contraction.result);
   const Device& device = target.device;
-  const Tiling tiling = choose_tiling(contraction, device);
+  const Tiling tiling = choose_tiling(contraction, target);
 
   // Fetching an element into shared memory costs as much as many multiply-adds.
   const int64_t step_count = ceil_div(std::min(size_of(contraction.a.depth), tiling.split_depth_size), kTiledDepth);
@@ -144,20 +150,25 @@ Program generate_tiled(const ir::Graph& piece, const plan::Knobs& /*knobs*/, con
   const ir::Node& anchor = *anchors_of(piece)[0];
   const Contraction contraction = as_contraction(piece, anchor);
   const Epilogue epilogue(piece, contraction.result);
-  const Tiling tiling = choose_tiling(contraction, target.device);
+  const Tiling tiling = choose_tiling(contraction, target);
   const ir::Value& a = piece[contraction.a.value];
   const ir::Value& b = piece[contraction.b.value];
   const int width = epilogue.width(static_cast<int>(tiling.thread_col_size));
 
-  Source source = begin_source(piece);
+  ProductSource source(piece, target);
   epilogue.emit_struct(source, width);
-  emit_constants(source, {{"kDepthSize", size_of(contraction.a.depth)},
-                          {"kTileRowSize", tiling.row_size},
+  Sizes& sizes = source.sizes();
+  sizes.define("depth_size", size_of(contraction.a.depth));
+  sizes.define("split_depth_size", tiling.split_depth_size);
+  sizes.define("split_count", tiling.split_count);
+  sizes.define_divisor("row_tile_divisor", ceil_div(size_of(contraction.result.row), tiling.row_size));
+  sizes.define_divisor("col_tile_divisor", ceil_div(size_of(contraction.result.col), tiling.col_size));
+  emit_constants(source, {{"kTileRowSize", tiling.row_size},
                           {"kTileColSize", tiling.col_size},
                           {"kTileDepthSize", kTiledDepth},
                           {"kThreadCount", tiling.thread_count},
-                          {"kThreadColSize", tiling.thread_col_size},
-                          {"kSplitDepthSize", tiling.split_depth_size}});
+                          {"kThreadColSize", tiling.thread_col_size}});
+  emit_flags(source, {{"kIsSplit", tiling.split_count > 1}});
   source.line();
   source.line("#include \"tiled_product.cuh\"");
   source.line();
@@ -165,25 +176,25 @@ Program generate_tiled(const ir::Graph& piece, const plan::Knobs& /*knobs*/, con
   emit_factor(source, "B", contraction.b, b);
 
   const Declared partials = {"Accumulator* partial_ptr", Pointer{}};
-  Program program;
-  Entry& tiles = program.entries.emplace_back(
-      epilogue.emit_kernel(source, "tiled_product", "kThreadCount",
-                           {{concat("const ", type_name(a.type), "* a_ptr"), Pointer{contraction.a.value}},
-                            {concat("const ", type_name(b.type), "* b_ptr"), Pointer{contraction.b.value}},
-                            partials},
-                           "multiply_tile(A{a_ptr}, B{b_ptr}, partial_ptr, epilogue);"));
+  std::vector<Entry> entries;
+  int64_t scratch_byte_size = 0;
+  Entry& tiles = entries.emplace_back(epilogue.emit_kernel(
+      source, "tiled_product", "kThreadCount",
+      {{concat("const ", type_name(a.type), "* a_ptr"), Pointer{contraction.a.value}},
+       {concat("const ", type_name(b.type), "* b_ptr"), Pointer{contraction.b.value}},
+       partials},
+      "multiply_tile(A{a_ptr, epilogue.sizes}, B{b_ptr, epilogue.sizes}, partial_ptr, epilogue);"));
   tiles.grid = {tiling.tile_count, tiling.split_count, 1};
   tiles.block[0] = tiling.thread_count;
   if (tiling.split_count > 1) {
     const int64_t result_size = volume(piece[anchor.outputs[0]].dims);
-    Entry& sums = program.entries.emplace_back(epilogue.emit_kernel(source, "tiled_product_sums", "kThreadCount",
-                                                                    {partials}, "add_splits(partial_ptr, epilogue);"));
+    Entry& sums = entries.emplace_back(epilogue.emit_kernel(source, "tiled_product_sums", "kThreadCount", {partials},
+                                                            "add_splits(partial_ptr, epilogue);"));
     sums.grid[0] = ceil_div(result_size / width, tiling.thread_count);
     sums.block[0] = tiling.thread_count;
-    program.scratch_byte_size = byte_size(arithmetic_type(anchor.compute_type), tiling.split_count * result_size);
+    scratch_byte_size = byte_size(arithmetic_type(anchor.compute_type), tiling.split_count * result_size);
   }
-  program.source = source.text();
-  return program;
+  return source.finish(std::move(entries), scratch_byte_size);
 }
 
 }  // namespace
