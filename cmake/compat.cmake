@@ -11,4 +11,7 @@ target_link_libraries(cudnn_frontend INTERFACE $<BUILD_INTERFACE:nlohmann_json::
 if("cudnn" IN_LIST OPGRAPH_ENGINES)
   target_include_directories(cudnn_frontend SYSTEM INTERFACE
     $<BUILD_INTERFACE:${OPGRAPH_CUDNN_INCLUDE_DIR}> $<BUILD_INTERFACE:${OPGRAPH_CUDA_INCLUDE_DIR}>)
+  # Only for the samples and tests that make a cudnnHandle_t.
+  find_library(OPGRAPH_CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${OPGRAPH_CUDNN_INCLUDE_DIR}/..
+               PATH_SUFFIXES lib64 lib)
 endif()

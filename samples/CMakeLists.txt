@@ -1,8 +1,14 @@
+# What these samples share with those of the v0.x builders.
+file(GLOB sources CONFIGURE_DEPENDS cpp/utils/*.cpp)
+add_library(sample_utils OBJECT ${sources})
+set_target_properties(sample_utils PROPERTIES UNITY_BUILD ON)
+target_compile_features(sample_utils PUBLIC cxx_std_20)
+target_compile_options(sample_utils PUBLIC -O0 -Wall -Wextra -Wno-missing-field-initializers)
+target_include_directories(sample_utils PUBLIC cpp)
+target_link_libraries(sample_utils PUBLIC opgraph::opgraph opgraph_catch)
+
 add_executable(samples)
-target_compile_features(samples PRIVATE cxx_std_20)
-target_compile_options(samples PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
-target_include_directories(samples PRIVATE cpp)
-target_link_libraries(samples PRIVATE opgraph::opgraph opgraph_catch Threads::Threads)
+target_link_libraries(samples PRIVATE sample_utils Threads::Threads)
 
 # The samples about CUDA graphs call the CUDA runtime. Linked statically, it lets the program start with no GPU.
 if("nvrtc" IN_LIST OPGRAPH_ENGINES)
@@ -15,7 +21,7 @@ endif()
 
 # Each folder is compiled as one file.
 set_target_properties(samples PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder utils sdpa convolution matmul norm misc)
+foreach(folder sdpa convolution matmul norm misc)
   file(GLOB sources CONFIGURE_DEPENDS cpp/${folder}/*.cpp)
   if(NOT OPGRAPH_CUDA_RUNTIME)
     list(FILTER sources EXCLUDE REGEX "/cuda_graph[^/]*$")

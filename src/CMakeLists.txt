@@ -12,7 +12,7 @@ target_link_libraries(opgraph PRIVATE Threads::Threads nlohmann_json::nlohmann_j
 target_compile_options(opgraph PRIVATE ${OpenMP_CXX_FLAGS})
 target_link_options(opgraph PRIVATE ${OpenMP_CXX_FLAGS})
 
-set(folders core ir ops format passes fusion plan runtime inspect api)
+set(folders core ir ops format passes fusion plan runtime inspect api legacy)
 set(definitions OPGRAPH_VERSION="${PROJECT_VERSION}")
 foreach(engine IN LISTS OPGRAPH_ENGINES)
   list(APPEND folders engines/${engine})

@@ -32,6 +32,4 @@ endif()
 
 add_test(NAME tests COMMAND tests)
 
-if("cudnn" IN_LIST OPGRAPH_ENGINES)
-  add_subdirectory(frontend)
-endif()
+add_subdirectory(frontend)

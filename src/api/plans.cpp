@@ -30,7 +30,8 @@ Argument describe_argument(const ir::Value& value, const TensorPtr& tensor, bool
           .storage_type = value.type,
           .is_output = is_output,
           .is_on_host = value.storage == ir::Storage::HOST,
-          .byte_size = is_tiled ? byte_size(value.type, tiled_scale_count(value)) : value.byte_extent(),
+          .byte_size =
+              is_tiled ? byte_size(value.type, tiled_scale_count(value)) : value.byte_extent() * value.vector_count,
           .is_size_exempt = is_tiled || value.ragged_offset != ir::kNone || value.type == DataType::BIT};
 }
 

@@ -10,6 +10,7 @@
 #include "ops/lower.h"
 #include "ops/rows.h"
 #include "ops/sdpa.h"
+#include "ops/vectors.h"
 
 namespace opgraph::ops {
 namespace {
@@ -104,8 +105,9 @@ void check_storage_form(const Inference& in, ir::ValueId id, bool is_output) {
   in.check(is_number || (is_complex(value.type) && node.is(kMatmul)), GRAPH_NOT_SUPPORTED, tensor, " has type ",
            value.type, ", which the op does not take");
   if (value.is_virtual()) return;
-  in.check(value.vector_count == 1 && value.reordering != TensorReordering::INT8x32, GRAPH_NOT_SUPPORTED, tensor,
-           " has a vectorised layout; declare it with plain strides");
+  in.check(value.reordering != TensorReordering::INT8x32, GRAPH_NOT_SUPPORTED, tensor,
+           " has the layout INT8x32, which is private to cuDNN; pass it as it is");
+  in.check(value.vector_count == 1, GRAPH_NOT_SUPPORTED, tensor, " is passed by value, so it cannot be vectorised");
   in.check(value.ragged_offset == ir::kNone || (is_sdpa(node) && may_be_ragged(node, id)), GRAPH_NOT_SUPPORTED, tensor,
            " is ragged; only the sequences, statistics and page tables of attention may be");
   const bool is_scale = is_output
@@ -179,6 +181,18 @@ void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>&
   for (const ir::ValueId id : ir::connected(node.outputs)) check_output(in, id);
 }
 
+/// The vectorised values keep their dims and strides as they were declared.
+void infer_with_vectors(ir::Description& description) {
+  auto [plain, first_node] = without_vectors(description);
+  infer(plain);
+  ir::Graph& graph = description.graph;
+  for (ir::ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (graph[id].storage == plain.graph[id].storage) graph[id] = plain.graph[id];
+    graph[id].type = plain.graph[id].type;
+  }
+  std::copy_n(plain.graph.nodes.begin() + first_node, graph.nodes.size(), graph.nodes.begin());
+}
+
 }  // namespace
 
 void infer(ir::Description& description) {
@@ -186,6 +200,7 @@ void infer(ir::Description& description) {
   require(std::ssize(graph.nodes) <= kMostNodes && std::ssize(graph.values) <= kMostTensors, INVALID_VALUE,
           "the graph has ", graph.nodes.size(), " nodes and ", graph.values.size(), " tensors; the limits are ",
           kMostNodes, " and ", kMostTensors);
+  if (has_vectors(graph)) return infer_with_vectors(description);
   std::vector<bool> is_produced(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
     for (const ir::ValueId id : ir::connected(node.outputs)) is_produced[id] = true;

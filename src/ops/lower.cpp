@@ -14,6 +14,7 @@
 #include "ops/rows.h"
 #include "ops/scale_layout.h"
 #include "ops/sdpa.h"
+#include "ops/vectors.h"
 #include "ops/views.h"
 
 namespace opgraph::ops {
@@ -327,6 +328,7 @@ void drop_unused_arguments(const ir::Graph& declared, ir::Graph& graph) {
 }  // namespace
 
 ir::Graph lower(const ir::Description& description) {
+  if (has_vectors(description.graph)) return lower(without_vectors(description).description);
   ir::Graph graph = Lowering(description.graph).run();
   chain_collectives(graph);
   split_complex_values(graph);

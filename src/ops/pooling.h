@@ -13,5 +13,7 @@ struct PoolingAxis {
 
 /// Defines the outputs of a resample node that takes a maximum or a mean.
 void pool(const Expansion& op, std::span<const PoolingAxis> axes);
+/// The gradient of either.
+void pool_backward(const Expansion& op, std::span<const PoolingAxis> axes);
 
 }  // namespace opgraph::ops

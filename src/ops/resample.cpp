@@ -35,8 +35,7 @@ WindowAxis window_axis(const ir::Node& node, size_t axis) {
           fraction(node, "post_padding", axis)};
 }
 
-void check_window_attribute(const Inference& in, std::string_view name) {
-  const size_t spatial_rank = in["X"].rank() - 2;
+void check_window_attribute(const Inference& in, std::string_view name, size_t spatial_rank) {
   const auto entries = entries_of(in.node(), name);
   in.check_value(entries.empty() || entries.size() == spatial_rank, name, ' ', entries, " needs ", spatial_rank,
                  " entries");
@@ -50,27 +49,48 @@ void check_window_attribute(const Inference& in, std::string_view name) {
   }
 }
 
-void infer_resample(Inference& in) {
-  in.check_rank("X", 3, 5);
+/// Checks the windows against the image on `port`, and gives the dims of the result.
+Dims resampled_dims(const Inference& in, std::string_view port) {
+  in.check_rank(port, 3, 5);
   for (const std::string_view name : {"window", "stride", "pre_padding", "post_padding"})
-    check_window_attribute(in, name);
-  Dims dims = in["X"].dims;
+    check_window_attribute(in, name, in[port].rank() - 2);
+  Dims dims = in[port].dims;
   Dims window;
   for (size_t axis = 2; axis < dims.size(); ++axis) {
     const WindowAxis along = window_axis(in.node(), axis - 2);
     const double steps = (static_cast<double>(dims[axis]) + along.pre + along.post - along.window) / along.stride;
     in.check_shape(dims[axis] > 0 && steps >= 0 && steps < 0x1p53, "the window of ", along.window,
-                   " does not fit in the padded ", in.mention("X"), " on axis ", axis);
+                   " does not fit in the padded ", in.mention(port), " on axis ", axis);
     dims[axis] = 1 + static_cast<int64_t>(steps + (is_pooling(in.node()) ? 0 : kFractionSlack));
     window.push_back(static_cast<int64_t>(along.window));
   }
+  window.insert(window.end(), dims.begin(), dims.end());
+  in.check_value(is_addressable(window, {}, 64), "its windows hold too many elements");
+  return dims;
+}
+
+void infer_resample(Inference& in) {
+  const Dims dims = resampled_dims(in, "X");
   in.give_channels_last("Y", dims);
   in.check_dims("Y", dims);
-  window.push_back(volume(dims));
-  in.check_value(is_addressable(window, {}, 64), "its windows hold too many elements");
   in.check_value(!in.has("Index") || in.node().get<ResampleMode>("resampling_mode") == ResampleMode::MAXPOOL,
                  "only MAXPOOL has an Index");
   in.give_channels_last("Index", dims);
+}
+
+void infer_resample_backward(Inference& in) {
+  const ir::Node& node = in.node();
+  in.check(is_pooling(node) && node.get<PaddingMode>("padding_mode") != PaddingMode::EDGE_VAL_PAD,
+           ErrorCode::GRAPH_NOT_SUPPORTED, "only pooling has a gradient, and not with EDGE_VAL_PAD");
+  in.check_set(!in["DX"].dims.empty(), in.mention("DX"), " has no dims");
+  in.give_channels_last("DX", in["DX"].dims);
+  const Dims dims = resampled_dims(in, "DX");
+  in.check_dims("DY", dims);
+  in.check_dims("X", in["DX"].dims);
+  in.check_dims("Index", dims);
+  in.check_integer("Index");
+  in.check_set(in.has("X") || in.has("Index") || node.get<ResampleMode>("resampling_mode") != ResampleMode::MAXPOOL,
+               "the gradient of MAXPOOL needs X or the Index");
 }
 
 /// Samples X at the middle of each window, an axis at a time. Beyond the ends, the edge repeats.
@@ -93,18 +113,22 @@ void interpolate(const Expansion& op) {
   op.define("Y", y);
 }
 
-void decompose_resample(Builder& builder, const ir::Node& node) {
-  const Expansion op(builder, node);
-  if (!is_pooling(node)) {
-    interpolate(op);
-    return;
-  }
+std::vector<PoolingAxis> pooling_axes(const ir::Node& node) {
   std::vector<PoolingAxis> axes;
-  for (size_t axis = 2; axis < op["X"].dims().size(); ++axis) {
-    const auto [window, stride, pre, post] = window_axis(node, axis - 2);
+  for (size_t axis = 0; axis < entries_of(node, "window").size(); ++axis) {
+    const auto [window, stride, pre, post] = window_axis(node, axis);
     axes.push_back({std::llround(window), std::llround(stride), std::llround(pre), std::llround(post)});
   }
-  pool(op, axes);
+  return axes;
+}
+
+void decompose_resample(Builder& builder, const ir::Node& node) {
+  const Expansion op(builder, node);
+  is_pooling(node) ? pool(op, pooling_axes(node)) : interpolate(op);
+}
+
+void decompose_resample_backward(Builder& builder, const ir::Node& node) {
+  pool_backward({builder, node}, pooling_axes(node));
 }
 
 }  // namespace
@@ -121,6 +145,16 @@ const ir::Op kResample = {
                    list("post_padding_denominators")},
     .infer = infer_resample,
     .decompose = decompose_resample,
+};
+
+const ir::Op kResampleBackward = {
+    .tag = "RESAMPLE_BPROP",
+    .name = "resample_backward",
+    .inputs = {{"DY"}, maybe("X"), maybe("Index")},
+    .outputs = {{"DX"}},
+    .attributes = kResample.attributes,
+    .infer = infer_resample_backward,
+    .decompose = decompose_resample_backward,
 };
 
 }  // namespace opgraph::ops

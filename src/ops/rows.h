@@ -18,7 +18,7 @@ extern const ir::Op kSoftmax, kDiagonalBandMask, kRope, kRopeBackward;
 extern const ir::Op kBlockScaleQuantize, kBlockScaleDequantize;
 extern const ir::Op kMoeGroupedMatmul, kMoeGroupedMatmulBackward;
 extern const ir::Op kCausalConv1d, kCausalConv1dBackward;
-extern const ir::Op kResample, kRng;
+extern const ir::Op kResample, kResampleBackward, kRng, kPagedCacheLoad;
 
 inline ir::Port maybe(std::string_view name) { return {name, true}; }
 

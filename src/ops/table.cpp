@@ -60,6 +60,8 @@ std::span<const ir::Op* const> table() {
                                        &kCausalConv1d,
                                        &kCausalConv1dBackward,
                                        &kResample,
+                                       &kResampleBackward,
+                                       &kPagedCacheLoad,
                                        &kRng};
   return kRows;
 }

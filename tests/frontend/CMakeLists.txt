@@ -1,7 +1,14 @@
-# bin/frontend: a C++17 program that knows opgraph only by the cuDNN frontend's names.
+# Two C++17 programs that know opgraph by the cuDNN frontend's names: bin/frontend_bare, and with cuDNN bin/frontend.
+
+add_executable(frontend_bare bare/main.cpp)
+set_target_properties(frontend_bare PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+target_compile_options(frontend_bare PRIVATE -O0 -Wall -Wextra -Wpedantic -Wshadow -Werror -fno-exceptions -fno-rtti)
+target_compile_definitions(frontend_bare PRIVATE NV_CUDNN_DISABLE_EXCEPTION CUDNN_FRONTEND_SKIP_JSON_LIB)
+target_include_directories(frontend_bare PRIVATE ${PROJECT_SOURCE_DIR}/include/graph/compat)
+target_link_libraries(frontend_bare PRIVATE opgraph::opgraph)
+add_test(NAME frontend_bare COMMAND frontend_bare)
 
 find_library(OPGRAPH_CUDA_RUNTIME cudart_static HINTS ${OPGRAPH_CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
-find_library(OPGRAPH_CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${OPGRAPH_CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 find_program(OPGRAPH_NVCC nvcc HINTS ${OPGRAPH_CUDA_INCLUDE_DIR}/../bin)
 if(NOT OPGRAPH_CUDA_RUNTIME OR NOT OPGRAPH_CUDNN_LIBRARY)
   return()

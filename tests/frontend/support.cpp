@@ -186,6 +186,7 @@ int main() {  // NOLINT(bugprone-exception-escape)
   check_life_cycle();
   check_operations();
   check_attention();
+  check_builders();
   constexpr size_t kFrontendTagCount = 39;
   EXPECT(seen_tags().size() == kFrontendTagCount);
   std::cout << check_count << " checks on the " << (handle() != nullptr ? "GPU" : "CPU") << ", " << failure_count

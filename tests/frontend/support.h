@@ -65,5 +65,6 @@ void check_descriptions();
 void check_life_cycle();
 void check_operations();
 void check_attention();
+void check_builders();
 
 }  // namespace frontend

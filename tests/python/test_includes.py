@@ -18,6 +18,7 @@ LAYERS = [
     ["runtime"],
     ["inspect"],
     ["api"],
+    ["legacy"],
 ]
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 PLAIN_PUBLIC_HEADERS = {"types.h", "version.h", "cache_info.h", "inspection.h"}
@@ -39,7 +40,7 @@ def includes(folder):
 def is_allowed_in_src(path, header):
     folder, (target, *rest) = path.parts[1], header.split("/")
     if target == "graph":
-        return folder == "api" or rest[0] in PLAIN_PUBLIC_HEADERS
+        return folder in {"api", "legacy"} or rest[0] in PLAIN_PUBLIC_HEADERS
     if target not in DEPTHS:
         return ".." not in header
     if folder == "engines" and target == "engines":
@@ -64,7 +65,7 @@ def test_public_headers_need_only_the_standard_library():
     assert [pair for pair in pairs if not re.fullmatch(r"graph/\w+\.h|<\w+|<stddef\.h", pair[1])] == []
 
 
-@pytest.mark.parametrize("folder", ["python", "samples"])
+@pytest.mark.parametrize("folder", ["python", "samples", "legacy_samples"])
 def test_users_of_the_library_include_only_public_headers(folder):
     private = [(path, header) for path, header in includes(folder) if (ROOT / "src" / header.lstrip("<")).is_file()]
     assert private == []

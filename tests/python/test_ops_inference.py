@@ -135,6 +135,12 @@ REFUSALS = [
         'pointwise "n": output "n::OUT_0" [2, 3] has strides [1, 1], with which it overlaps itself',
     ),
     (lambda g: g.neg(g.t(2, data_type=data_type.INT8x4)), UNSUPPORTED, "has type INT8x4, which the op does not take"),
+    (
+        lambda g: g.neg(g.t(2).set_vector_count_and_dimension(4, 1)),
+        RuntimeError,
+        "a positive count and one of its axes",
+    ),
+    (lambda g: g.neg(g.t(2, reordering_type=tensor_reordering.INT8x32)), UNSUPPORTED, "which is private to cuDNN"),
     (lambda g: g.neg(ragged(g, 2, 3)), UNSUPPORTED, 'tensor "packed" [2, 3] is ragged; only'),
     (
         lambda g: g.neg(g.t(2, reordering_type=tensor_reordering.F8_128x4)),

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from op_checks import I32, check, inputs, randn
-from opgraph import reshape_mode, scatter_mode
+from opgraph import data_type, reshape_mode, scatter_mode
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,29 @@ def test_a_reshape_swaps_the_axes_of_a_slice(g):
     x = randn(2, 3, 8)
     part = g.slice(*inputs(g, x), [slice(None), slice(None), slice(2, 6)])
     check(g, {g.output(g.neg(g.reshape(part).set_dim([2, 4, 3]).set_stride([24, 1, 8])), [2, 4, 3]): -x[..., 2:6].mT})
+
+
+@pytest.mark.parametrize("lanes", [4, 32])
+def test_vectorised_tensors_count_vectors(g, lanes):
+    def in_vectors(x):
+        return x.unflatten(1, (-1, lanes)).movedim(2, -1).contiguous()
+
+    def declare(tensor, stored):
+        g.pack[tensor] = stored.to(g.device)
+        tensor.set_dim(stored.shape[:-1]).set_stride([stride // lanes for stride in stored.stride()[:-1]])
+        return tensor.set_vector_count_and_dimension(lanes, 1).set_data_type(stored.dtype)
+
+    x, w = (torch.randint(-2, 3, dims, dtype=torch.int8) for dims in [(2, 64, 5, 4), (32, 64, 3, 3)])
+    expected = in_vectors(F.conv2d(x.double(), w.double()).relu().clamp(max=127).to(torch.int8))
+    a, b = (declare(g.tensor([1], [1]), in_vectors(each)) for each in (x, w))
+    sums = g.conv_fprop(a, b, padding=[0, 0], stride=[1, 1], dilation=[1, 1], compute_data_type=data_type.INT32)
+    y = declare(g.relu(sums).set_output(True), torch.full_like(expected, -1))
+    g.validate()
+    assert (sums.get_dim(), y.get_dim()) == ([2, 32, 3, 2], [2, 32 // lanes, 3, 2])
+    assert torch.equal(g.results(y)[0], expected)
+    g.pack[y] = g.pack[y].flatten()[:-1]
+    with pytest.raises(Exception, match=f"needs {expected.numel()} bytes"):
+        g.results(y)
 
 
 def test_slices_and_transposes(g):

@@ -5,17 +5,13 @@
 #include "cudnn_frontend_utils.h"
 #include "cudnn_frontend_version.h"
 #include "graph/opgraph.h"
+#include "legacy/selection.h"  // the v0.x builders
 
 namespace cudnn_frontend {
 
 using opgraph::DeviceProperties;
 using opgraph::KernelCache;
 using opgraph::Knob;
-
-// Of the v0.x interface, which opgraph lacks. Some programs' headers declare functions that take them.
-class Operation;
-class PointWiseDesc;
-class Tensor;  // NOLINT(bugprone-forward-declaration-namespace)
 
 namespace graph {
 

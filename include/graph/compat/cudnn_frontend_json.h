@@ -3,6 +3,7 @@
 
 #if !defined(CUDNN_FRONTEND_SKIP_JSON_LIB) && __has_include(<nlohmann/json.hpp>)
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string>
@@ -15,6 +16,15 @@ using json = nlohmann::json;
 
 namespace opgraph {
 
+/// Throws, or with no exceptions aborts, as nlohmann::json's own conversions do.
+[[noreturn]] inline void refuse_json([[maybe_unused]] const std::string& message) {
+#ifdef __cpp_exceptions
+  throw std::invalid_argument(message);
+#else
+  std::abort();
+#endif
+}
+
 /// A graph, a tensor or an attribute object.
 template <class T>
 using IfPrintable =
@@ -26,11 +36,10 @@ void to_json(json& target, const T& value) {
   target = json::parse(value.print());
 }
 
-/// Throws, as nlohmann::json's own conversions do.
 template <class T, IfPrintable<T> = true>
 void from_json(const json& source, T& value) {
   const Status status = value.parse(source.dump());
-  if (status.is_bad()) throw std::invalid_argument(status.err_msg);
+  if (status.is_bad()) refuse_json(status.err_msg);
 }
 
 template <class Enum, class = decltype(enumerator_names(Enum()))>
@@ -41,7 +50,7 @@ void to_json(json& target, Enum value) {
 template <class Enum, class = decltype(enumerator_names(Enum()))>
 void from_json(const json& source, Enum& value) {
   const auto index = enumerator_index(enumerator_names(Enum()), source.get<std::string>());
-  if (!index) throw std::invalid_argument(source.dump() + " is not one of " + std::string(enumerator_names(Enum())));
+  if (!index) refuse_json(source.dump() + " is not one of " + std::string(enumerator_names(Enum())));
   value = static_cast<Enum>(*index);
 }
 

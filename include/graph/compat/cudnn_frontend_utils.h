@@ -29,19 +29,10 @@
 #include <variant>
 #include <vector>
 
-#if __has_include(<cudnn.h>)
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_runtime.h>
-#include <cudnn.h>
-#else
-/// Without cuDNN, a null handle runs graphs on the default device.
-using cudnnHandle_t = struct cudnnContext*;
-#endif
-
 #include "cudnn_frontend_version.h"
 #include "graph/names.h"
 #include "graph/opgraph.h"
+#include "legacy/c_enums.h"  // and cudnn.h, where there is one
 
 #define CUDNN_FRONTEND_UNUSED(name) static_cast<void>(name)
 
@@ -76,6 +67,7 @@ using BehaviorNote_t = opgraph::BehaviorNote;
 using BuildPlanPolicy_t = opgraph::BuildPlanPolicy;
 using ConvolutionMode_t = opgraph::ConvolutionMode;
 using DataType_t = opgraph::DataType;
+using DescriptorType_t = opgraph::DescriptorType;
 using DiagonalAlignment_t = opgraph::DiagonalAlignment;
 using HeurMode_t = opgraph::HeurMode;
 using KnobType_t = opgraph::KnobType;
@@ -91,14 +83,13 @@ using ReshapeMode_t = opgraph::ReshapeMode;
 using RngDistribution_t = opgraph::RngDistribution;
 using TensorReordering_t = opgraph::TensorReordering;
 
-// opgraph throws neither exception. They are here for the programs that catch or throw them.
-
+/// opgraph never throws it. It is here for the programs that catch or throw it.
 class cudnnGraphNotSupportedException : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-#ifdef CUDNN_VERSION
+/// What the v0.x builders throw.
 class cudnnException : public std::runtime_error {
  public:
   cudnnException(const char* message, cudnnStatus_t status) : std::runtime_error(message), status_(status) {}
@@ -107,7 +98,11 @@ class cudnnException : public std::runtime_error {
  private:
   cudnnStatus_t status_;
 };
-#endif
+
+inline std::string to_string(cudnnStatus_t status) { return opgraph::compat::c_name(status); }
+inline std::string to_string(cudnnBackendNumericalNote_t note) { return opgraph::compat::c_name(note); }
+inline std::string to_string(cudnnBackendBehaviorNote_t note) { return opgraph::compat::c_name(note); }
+inline std::string to_string(cudnnDataType_t type) { return opgraph::compat::c_name(type); }
 
 inline bool& isLoggingEnabled() { return opgraph::is_frontend_log_enabled(); }
 inline std::ostream& getStream() { return opgraph::frontend_log(); }

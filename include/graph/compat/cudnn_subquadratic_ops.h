@@ -5,6 +5,7 @@
 #include <cudnn.h>
 
 #include "graph/causal_conv1d.h"
+#include "legacy/c_enums.h"
 
 #if CUDNN_VERSION >= 92200 && __has_include_next(<cudnn_subquadratic_ops.h>)
 #include_next <cudnn_subquadratic_ops.h>
@@ -28,12 +29,6 @@ inline DataType float_type(cudnnDataType_t type) {
 inline PointwiseMode activation_mode(int activation) {
   if (activation == CUDNN_CAUSAL_CONV1D_ACTIVATION_IDENTITY) return PointwiseMode::IDENTITY;
   return activation == CUDNN_CAUSAL_CONV1D_ACTIVATION_SILU ? PointwiseMode::SWISH_FWD : PointwiseMode::NOT_SET;
-}
-
-inline cudnnStatus_t cudnn_status(const Status& status) {
-  if (status.is_good()) return CUDNN_STATUS_SUCCESS;
-  const bool has_run = status == ErrorCode::GRAPH_EXECUTION_FAILED || status == ErrorCode::CUDA_API_FAILED;
-  return has_run ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_BAD_PARAM;
 }
 
 }  // namespace opgraph::compat

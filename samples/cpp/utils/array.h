@@ -59,4 +59,10 @@ Array operator>(const Array& a, const Array& b);
 /// and also if `expected` is all zeros, which would prove little.
 double relative_error(const Array& actual, const Array& expected);
 
+// Bounds on `relative_error`, by the coarsest type on the way to a result.
+inline constexpr double kFloatError = 1e-4;
+inline constexpr double kHalfError = 4e-3;
+inline constexpr double kBfloat16Error = 2e-2;
+inline constexpr double kFp8Error = 0.1;
+
 }  // namespace samples

@@ -77,9 +77,10 @@ Array initial_values(const Argument& argument, const Inputs& inputs) {
 
 }  // namespace
 
-Data::Data(const opgraph::Graph& graph, const opgraph::Handle& handle, const Inputs& inputs) {
+Data::Data(const std::vector<Argument>& arguments, int64_t workspace_byte_size, const opgraph::Handle& handle,
+           const Inputs& inputs) {
   constexpr uint8_t kNanByte = 0xFF;
-  for (const Argument& argument : graph.arguments()) {
+  for (const Argument& argument : arguments) {
     Slot& slot = slots_[argument.uid];
     slot.argument = argument;
     throw_if_bad(slot.buffer.allocate(argument.is_on_host ? opgraph::Handle::cpu() : handle, argument.byte_size));
@@ -88,7 +89,7 @@ Data::Data(const opgraph::Graph& graph, const opgraph::Handle& handle, const Inp
                      : slot.buffer.copy_from_host(encode(argument, initial_values(argument, inputs)).data()));
     pack_[argument.uid] = slot.buffer.data();
   }
-  throw_if_bad(workspace_.allocate(handle, graph.get_autotune_workspace_size()));
+  throw_if_bad(workspace_.allocate(handle, workspace_byte_size));
   throw_if_bad(workspace_.fill(kNanByte));
   throw_if_bad(handle.synchronize());
 }

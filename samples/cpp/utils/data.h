@@ -17,7 +17,10 @@ using Inputs = std::vector<std::pair<opgraph::TensorPtr, Array>>;
 /// hold random numbers: between -1 and 1, or small integers. Outputs and workspace hold NaN.
 class Data {
  public:
-  Data(const opgraph::Graph& graph, const opgraph::Handle& handle, const Inputs& inputs = {});
+  Data(const opgraph::Graph& graph, const opgraph::Handle& handle, const Inputs& inputs = {})
+      : Data(graph.arguments(), graph.get_autotune_workspace_size(), handle, inputs) {}
+  Data(const std::vector<opgraph::Argument>& arguments, int64_t workspace_byte_size, const opgraph::Handle& handle,
+       const Inputs& inputs);
 
   /// The variant pack.
   const opgraph::UidMap& pack() const { return pack_; }

@@ -17,12 +17,6 @@ namespace samples {
 
 using namespace opgraph;
 
-// Bounds on `relative_error`, by the coarsest type on the way to a result.
-inline constexpr double kFloatError = 1e-4;
-inline constexpr double kHalfError = 4e-3;
-inline constexpr double kBfloat16Error = 2e-2;
-inline constexpr double kFp8Error = 0.1;
-
 std::string outcome(const Status& status);
 
 /// A graph that computes in FLOAT.
