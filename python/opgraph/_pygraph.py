@@ -88,6 +88,15 @@ class pygraph(Operations, Inspecting):
         finally:
             self._node_engines = outer
 
+    @contextmanager
+    def naming(self, name: str) -> Iterator[None]:
+        """Give this name to the nodes that are added without one inside the `with` block."""
+        outer, self._node_name = self._node_name, expect(str, name, "name")
+        try:
+            yield
+        finally:
+            self._node_name = outer
+
     def set_allow_tf32(self, is_allowed: bool) -> pygraph:
         """Let FLOAT matrix products round their operands to TF32."""
         self._graph.set_allow_tf32(is_allowed)

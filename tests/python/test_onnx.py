@@ -45,6 +45,18 @@ def test_inputs_bind_named_dims(layer):
     assert layer.graph({"x": X}) is layer.graph({"x": X + 1})
 
 
+def test_many_shapes_share_the_weights_and_few_keep_packed_copies(layer):
+    for count in range(1, 6):
+        close(layer.run({"x": X[:count]})["y"], Y[:count])
+    programs = list(layer._programs.values())
+    assert [program.is_prepared for program in programs] == [True] * 4 + [False]
+    assert len({address for program in programs for address in program._addresses.values()}) == 1
+
+
+def test_kernels_have_the_names_of_the_nodes(layer):
+    assert '"p": matmul' in layer.graph({"x": X}).explain()
+
+
 def test_the_caller_binds_named_dims(device):
     model = opgraph.onnx.compile(parse(LAYER, w=W), device, dims={"n": 5})
     assert model.graph().outputs[0].get_dim() == [5, 8]
@@ -172,6 +184,7 @@ def test_other_opsets_are_refused(opset):
         ("z = Relu (x)", 'no node makes the output "y"'),
         ("y = Relu (x, x)", 'Relu "y" has 2 inputs, but needs 1 to 1'),
         ("y = Relu <alpha = 1.0> (x)", 'Relu "y" has the attribute alpha, which the operator lacks'),
+        ("y = Softmax <axis = 0.5> (x)", 'Softmax "y" has an attribute axis of type FLOAT, but needs INT'),
         ("y = Concat (x, x)", 'Concat "y" lacks the attribute axis'),
         ("y = Softmax <axis = 2> (x)", 'Softmax "y": a tensor of rank 2 has no axis 2'),
         (f"y = my.F (x) }} {FUNCTION} F (x) => (y) {{ y = my.F (x)", "the function F calls itself"),
@@ -180,6 +193,17 @@ def test_other_opsets_are_refused(opset):
 def test_an_invalid_model_names_its_node(body, message):
     with raises(ValueError, message):
         opgraph.onnx.compile(parse(f"g (float[5, 16] x) => (float y) {{ {body} }}", w=W))
+
+
+def test_models_past_the_limits(tmp_path, monkeypatch):
+    with (tmp_path / "large.onnx").open("wb") as file:
+        file.truncate(2**31)
+    with raises(ValueError, "large.onnx is past the 2 GiB that an ONNX file can hold"):
+        opgraph.onnx.compile(tmp_path / "large.onnx")
+    monkeypatch.setattr(opgraph.onnx.reading, "_MOST_NODES", 1000)
+    doubling = (f"{FUNCTION} F{n} (x) => (y) {{ z = my.F{n + 1} (x)  y = my.F{n + 1} (z) }}" for n in range(30))
+    with raises(ValueError, "the model has more than 1000 nodes"):
+        opgraph.onnx.compile(parse(f"g (float x) => (float y) {{ y = my.F0 (x) }} {' '.join(doubling)}"))
 
 
 @pytest.mark.parametrize("content", [b"", b"not a model", parse(LAYER, w=W).SerializeToString()[:300]])

@@ -46,6 +46,7 @@ def _connected(ports: Ports | None, operation: str) -> dict[str, tensor]:
 class Nodes(ABC):
     _graph: Graph
     _node_engines = ""
+    _node_name = ""
 
     @abstractmethod
     def _adopt(self, modifier: ScoreModifier) -> Callable[[Graph, tensor], tensor]:
@@ -73,7 +74,7 @@ class Nodes(ABC):
             operation,
             list(operands),
             expect(data_type, compute_data_type, f"{operation}: compute_data_type"),
-            expect(str, name, f"{operation}: name"),
+            expect(str, name, f"{operation}: name") or self._node_name,
             self._node_engines,
             _connected(inputs, operation),
             _connected(outputs, operation),

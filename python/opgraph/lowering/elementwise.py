@@ -74,14 +74,7 @@ def fmod(a: Operand, b: Operand) -> Value:
 
 
 def _has_other_sign(rest: Value, divisor: Operand) -> Value:
-    return logical_or(
-        logical_and(rest < 0, predicate("cmp_gt", _like(divisor, rest), 0)),
-        logical_and(rest > 0, predicate("cmp_lt", _like(divisor, rest), 0)),
-    )
-
-
-def _like(operand: Operand, other: Value) -> Value:
-    return operand if isinstance(operand, Value) else other.builder.full((), operand, compute_type(other.dtype))
+    return logical_and(not_equal(rest, 0), not_equal(rest < 0, divisor < 0))
 
 
 def remainder(a: Operand, b: Operand) -> Value:

@@ -143,9 +143,7 @@ def result_type(*operands: Operand) -> data_type:
 def _port(builder: Builder, operand: Operand, literal_type: data_type) -> tensor:
     """A pointwise node's operand. A stored scalar takes the rank of its node, so no two nodes share one."""
     if isinstance(operand, Value):
-        if operand.number is None:
-            return operand.tensor
-        operand, literal_type = operand.number, operand.dtype
+        return operand.tensor if operand.number is None else _port(builder, operand.number, operand.dtype)
     return builder.graph.tensor_scalar(operand, scalar_type.COMPILE_TIME_CONST, data_type=literal_type)
 
 

@@ -200,7 +200,7 @@ def pad(x: Value, before: Sequence[int], after: Sequence[int], fill: Operand = 0
 
 def _pad_with(x: Value, before: list[int], after: list[int], fill: Operand) -> Value:
     number = fill.number if isinstance(fill, Value) else fill
-    if number is None or float(number) != number == number:  # the graph's own padding is a double
+    if number is None or (isinstance(number, int) and float(number) != number):  # the graph's own fill is a double
         is_inside = _pad_with(x.builder.full(x.shape, True, BOOLEAN), before, after, False)
         return convert(where(is_inside, _pad_with(x, before, after, 0), fill), x.dtype)
     shape = [pre + size + post for pre, size, post in zip(before, x.shape, after, strict=True)]

@@ -12,7 +12,8 @@ from onnx.backend import base
 from .._compiled_module import cuda_device_count
 from .errors import UnsupportedModelError
 from .model import Model, compile
-from .reading import NEWEST_OPSET, read_model
+from .reading import read_model
+from .schemas import NEWEST_OPSET
 
 
 class BackendRep(base.BackendRep):

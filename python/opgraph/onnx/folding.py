@@ -106,7 +106,8 @@ class Lowering:
 
     def results(self, step: Step) -> Sequence[Value]:
         if step not in self._results:
-            self._results[step] = lower(Call(step.node, step.operands, self.builder, self.value))
+            with self.builder.graph.naming(step.node.label):
+                self._results[step] = lower(Call(step.node, step.operands, self.builder, self.value))
         return self._results[step]
 
     def _make(self, tensor: Tensor) -> Value:

@@ -22,8 +22,12 @@ class Node:
     name: str = ""
     body: Callable[[Sequence[Port | None]], Graph] | None = None  # of a function, for its inputs
 
+    @property
+    def label(self) -> str:
+        return self.name or self.outputs[0]
+
     def __str__(self) -> str:
-        return f'{self.op} "{self.name or self.outputs[0]}"'
+        return f'{self.op} "{self.label}"'
 
 
 @dataclass

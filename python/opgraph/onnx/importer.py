@@ -96,7 +96,8 @@ class Importer:
 
     def _call(self, body: Graph, node: Node, operands: Operands) -> list[Tensor]:
         outputs = [formal if name else "" for formal, name in zip(body.outputs, node.outputs, strict=False)]
-        return self.graph(replace(body, outputs=outputs), dict(itertools.zip_longest(body.inputs, operands)))
+        nodes = [replace(each, name=node.label) for each in body.nodes]
+        return self.graph(Graph(body.inputs, outputs, nodes), dict(itertools.zip_longest(body.inputs, operands)))
 
     def step(self, node: Node, operands: Operands) -> Sequence[Tensor]:
         """The results of an operator that is lowered."""

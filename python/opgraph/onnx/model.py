@@ -20,6 +20,7 @@ from .reading import Source, read_model
 from .tensors import host_copy, to_buffer
 
 _MOST_PROGRAMS = 32
+_MOST_PREPARED_PROGRAMS = 4  # each may hold a packed copy of every weight
 
 
 def compile(
@@ -99,7 +100,8 @@ class Model:
             graph = pygraph("onnx", handle=self._device.number, is_dynamic_shape_enabled=bool(self._programs))
             if self._allow_tf32:
                 graph.set_allow_tf32(True)
-            program = Program(lower_model(self._model, graph, signature, arrays), self._device)
+            should_prepare = sum(each.is_prepared for each in self._programs.values()) < _MOST_PREPARED_PROGRAMS
+            program = Program(lower_model(self._model, graph, signature, arrays), self._device, should_prepare)
             self._deciding_inputs |= program.lowered.deciding_inputs
             self._programs[self._key(signature, arrays)] = program
             if len(self._programs) > _MOST_PROGRAMS:

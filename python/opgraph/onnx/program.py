@@ -57,12 +57,14 @@ class Device:
 
 
 class Program:
-    def __init__(self, lowered: Lowered, device: Device) -> None:
-        self.lowered, self._device = lowered, device
+    def __init__(self, lowered: Lowered, device: Device, should_prepare: bool) -> None:
+        self.lowered, self._device, self.is_prepared = lowered, device, should_prepare
         lowered.graph.build([heur_mode.A])
         self._weights = {tensor: device.weight(array) for tensor, array in lowered.constants.items()}
         self._addresses = {tensor: weight.address for tensor, weight in self._weights.items()}
-        lowered.graph.prepare(self._addresses)
+        if should_prepare:
+            lowered.graph.prepare(self._addresses)
+        device.handle.synchronize()  # calls may come on other streams
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         lowered, arrays = self.lowered, arrays_like(inputs.values(), self._device.handle)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import copy
+import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,15 +13,17 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, defs, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from .._compiled_module import data_type
 from .errors import UnsupportedModelError
 from .graph import Graph, Node, Port
 from .operators import has_operator
-from .tensors import ONNX_TYPES, element_type, read_tensor
+from .schemas import Attributes, Ports, find_schema
+from .tensors import element_type, read_tensor
 
-OLDEST_OPSET, NEWEST_OPSET = 9, 28
+_MOST_BYTES = 2**31 - 1
+_MOST_NODES = 200_000
 _MOST_NESTED_CALLS = 40
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 
@@ -44,6 +47,8 @@ def read_model(source: Source) -> Graph:
 
 def _parse(source: bytes | str | os.PathLike[str]) -> ModelProto:
     label = "the data" if isinstance(source, bytes) else os.fspath(source)
+    if (len(source) if isinstance(source, bytes) else Path(source).stat().st_size) > _MOST_BYTES:
+        raise ValueError(f"{label} is past the 2 GiB that an ONNX file can hold; save its weights as external data")
     try:
         model = onnx.load_model_from_string(source if isinstance(source, bytes) else Path(source).read_bytes())
     except DecodeError as error:
@@ -73,55 +78,14 @@ def _port(info: ValueInfoProto) -> Port:
     return Port(dtype, tuple(dims) if declared.HasField("shape") else None)
 
 
-@functools.cache
-def _schema(op: str, domain: str, opset: int) -> defs.OpSchema:
-    """The operator's definition in an opset, if that is a supported one or was still in force in the oldest."""
-    label = f"{domain}.{op}" if domain else op
-    if not defs.has(op, opset, domain):
-        raise UnsupportedModelError(label)
-    schema = defs.get_schema(op, opset, domain)
-    is_known = opset <= defs.onnx_opset_version() and schema.since_version <= NEWEST_OPSET
-    is_outdated = opset < OLDEST_OPSET and defs.get_schema(op, OLDEST_OPSET, domain).since_version > opset
-    if not domain and (is_outdated or not is_known):
-        raise UnsupportedModelError(f"{label} of opset {opset}")
-    return schema
-
-
-@functools.cache
-def _defaults(op: str, domain: str, opset: int) -> dict[str, AttributeProto]:
-    attributes = _schema(op, domain, opset).attributes.items()
-    return {name: each.default_value for name, each in attributes if each.default_value.type}
-
-
-def _check(node: Node, schema: defs.OpSchema) -> None:
-    if not schema.min_input <= len(node.inputs) <= schema.max_input:
-        raise ValueError(f"{node} has {len(node.inputs)} inputs, but needs {schema.min_input} to {schema.max_input}")
-    for name, formal in zip(node.inputs, schema.inputs, strict=False):
-        if not name and formal.option != defs.OpSchema.FormalParameterOption.Optional:
-            raise ValueError(f"{node} lacks its input {formal.name}")
-    known = schema.attributes
-    if unknown := sorted(node.attributes.keys() - known.keys()):
-        raise ValueError(f"{node} has the attribute {unknown[0]}, which the operator lacks in this opset")
-    if missing := [name for name, each in known.items() if each.required and name not in node.attributes]:
-        raise ValueError(f"{node} lacks the attribute {missing[0]}")
-
-
-def _likely_port(formal: defs.OpSchema.FormalParameter) -> Port:
-    return Port(data_type.FLOAT if "tensor(float)" in formal.types else data_type.INT64, None)
-
-
-def _fitting(versions: Sequence[int], opset: int) -> int:
-    """A body brings its own opset, so a later one serves too."""
-    return max((version for version in versions if version <= opset), default=min(versions))
-
-
 @dataclass
 class _Reader:
     path: Path | None
     functions: Mapping[tuple[str, str, str], bytes]
     opsets: Mapping[str, int]
-    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # of the function whose body is being read
+    arguments: Attributes = field(default_factory=dict)  # of the function whose body is being read
     refusals: set[str] = field(default_factory=set)
+    node_counter: Iterator[int] = field(default_factory=itertools.count)
     depth: int = 0
 
     @contextmanager
@@ -149,6 +113,8 @@ class _Reader:
     def nodes(self, protos: Sequence[NodeProto]) -> list[Node]:
         nodes = []
         for proto in protos:
+            if next(self.node_counter) == _MOST_NODES:
+                raise ValueError(f"the model has more than {_MOST_NODES} nodes, with those of its functions")
             with self.noting_refusals():
                 nodes.append(self.node(proto))
         return nodes
@@ -158,32 +124,36 @@ class _Reader:
         if not proto.output:
             raise ValueError(f'{op} "{proto.name}" has no outputs')
         node = Node(op, list(proto.input), list(proto.output), name=proto.name)
-        given = {
-            each.name: self.arguments.get(each.ref_attr_name) if each.ref_attr_name else each
-            for each in proto.attribute
-        }
-        attributes = {name: each for name, each in given.items() if each is not None}
+        attributes = self.attributes_of(proto)
         if function := self.functions.get((proto.domain, op, proto.overload)):
             return replace(node, body=self.fixed_body(function, attributes))
 
         opset = self.opsets.get(domain, 0)
         if not domain and not opset:
             raise ValueError(f"{node} is a standard operator, but the model imports no standard opset")
-        schema = _schema(op, domain, opset)
-        attributes = _defaults(op, domain, opset) | attributes
-        node.version = schema.since_version
-        node.attributes = {name: self.attribute(name, each) for name, each in attributes.items()}
-        _check(node, schema)
+        schema = find_schema(op, domain, opset)
+        schema.check(node, attributes)
+        attributes = schema.defaults | attributes
+        node.version = schema.version
+        node.attributes = {name: self.attribute(each) for name, each in attributes.items()}
         if not domain and has_operator(node):
             return node
-        if versions := schema.context_dependent_function_opset_versions:  # type: ignore[attr-defined]
-            return replace(node, body=self.typed_body(schema, _fitting(versions, opset), node, attributes))
-        if versions := schema.function_opset_versions:  # type: ignore[attr-defined]
-            function = schema.get_function_with_opset_version(_fitting(versions, opset))  # type: ignore[attr-defined]
+        if write := schema.body_writer(node, attributes):
+            return replace(node, body=self.written_body(write, attributes, schema.likely_operands(node), schema.label))
+        if function := schema.body():
             return replace(node, body=self.fixed_body(function, attributes))
-        raise UnsupportedModelError(f"{domain}.{op}" if domain else op)
+        raise UnsupportedModelError(schema.label)
 
-    def attribute(self, name: str, proto: AttributeProto) -> Any:
+    def attributes_of(self, proto: NodeProto) -> dict[str, AttributeProto]:
+        """With the function's arguments in the place of references to them."""
+        attributes = {each.name: each for each in proto.attribute if not each.ref_attr_name}
+        for each in proto.attribute:
+            if each.ref_attr_name in self.arguments:
+                attributes[each.name] = copy.copy(self.arguments[each.ref_attr_name])
+                attributes[each.name].name = each.name
+        return attributes
+
+    def attribute(self, proto: AttributeProto) -> Any:
         value = helper.get_attribute_value(proto)
         if proto.type == AttributeProto.TENSOR:
             return read_tensor(value, self.path)
@@ -191,12 +161,12 @@ class _Reader:
             return self.graph(value)
         if proto.type == AttributeProto.SPARSE_TENSOR:
             raise UnsupportedModelError("sparse constants")
-        if name in _TYPE_ATTRIBUTES and proto.type == AttributeProto.INT:
+        if proto.name in _TYPE_ATTRIBUTES and proto.type == AttributeProto.INT:
             with self.noting_refusals():
                 return element_type(value) if value else None
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    def body(self, serialized: bytes, arguments: Mapping[str, AttributeProto]) -> Graph:
+    def body(self, serialized: bytes, arguments: Attributes) -> Graph:
         function = FunctionProto.FromString(serialized)
         if self.depth == _MOST_NESTED_CALLS:
             raise ValueError(f"the function {function.name} calls itself, or is more than {self.depth} calls deep")
@@ -204,42 +174,26 @@ class _Reader:
         inner = replace(self, opsets={**self.opsets, **_opsets(function)}, arguments=arguments, depth=self.depth + 1)
         return Graph(list(function.input), list(function.output), inner.nodes(function.node))
 
-    def fixed_body(self, function: bytes, arguments: Mapping[str, AttributeProto]) -> Callable[[object], Graph]:
+    def fixed_body(self, function: bytes, arguments: Attributes) -> Callable[[object], Graph]:
         graph = self.body(function, arguments)
         return lambda _operands: graph
 
-    def typed_body(
-        self, schema: defs.OpSchema, opset: int, node: Node, attributes: Mapping[str, AttributeProto]
-    ) -> Callable[[Sequence[Port | None]], Graph]:
-        """A body that the schema writes for the types and shapes of the inputs."""
-        proto = helper.make_node(node.op, node.inputs, node.outputs, domain=schema.domain)
-        for name, attribute in attributes.items():
-            proto.attribute.append(attribute)
-            proto.attribute[-1].name = name
-        write = schema.get_context_dependent_function_with_opset_version  # type: ignore[attr-defined]
+    def written_body(
+        self, write: Callable[[Ports], bytes], arguments: Attributes, likely_operands: Ports, label: str
+    ) -> Callable[[Ports], Graph]:
+        """A body that is read once the operands are known. One for likely operands shows now if it is supported."""
+        copies = copy.deepcopy(arguments)
 
-        def body(operands: Sequence[Port | None]) -> Graph:
-            reader = replace(self, arguments={}, refusals=set())
-            protos = [
-                helper.make_tensor_type_proto(ONNX_TYPES[each.dtype], each.shape) if each else onnx.TypeProto()
-                for each in operands
-            ]
-            function = write(opset, proto.SerializeToString(), [each.SerializeToString() for each in protos])
-            if not function:
-                raise ValueError("ONNX has no body for these inputs")
-            graph = reader.body(function, {each.name: each for each in proto.attribute})
+        def body(operands: Ports) -> Graph:
+            reader = replace(self, refusals=set(), node_counter=itertools.count())
+            graph = reader.body(write(operands), copies)
             reader.raise_refusals()
             return graph
 
-        try:  # on likely inputs, to name the operator now if its body is not supported
-            body(
-                [
-                    _likely_port(formal) if name else None
-                    for name, formal in zip(node.inputs, schema.inputs, strict=False)
-                ]
-            )
+        try:
+            body(likely_operands)
         except UnsupportedModelError:
-            raise UnsupportedModelError(node.op) from None
+            raise UnsupportedModelError(label) from None
         except (ValueError, RuntimeError):
-            pass  # the body depends on the shapes
+            pass  # it needs the shapes
         return body
