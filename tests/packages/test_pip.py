@@ -71,5 +71,13 @@ def test_a_wheel(run, checkout, tmp_path):
 def test_pip_install_from_git_with_nothing_set_up(run, checkout, tmp_path):
     run(OTHER_PYTHON, "-m", "venv", "venv")
     path = os.pathsep.join(folder for folder in os.get_exec_path() if not folder.startswith(sys.prefix + "/"))
-    run(tmp_path / "venv/bin/pip", "install", f"opgraph[numpy] @ git+{checkout.as_uri()}", OPGRAPH_PREFIX="", PATH=path)
+    run(
+        tmp_path / "venv/bin/pip",
+        "install",
+        f"git+{checkout.as_uri()}",
+        "numpy",
+        "ml_dtypes",
+        OPGRAPH_PREFIX="",
+        PATH=path,
+    )
     check_main_job(run, checkout, tmp_path)
