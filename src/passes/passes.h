@@ -34,6 +34,8 @@ bool widen_collective_reductions(ir::Graph& graph);
 bool recognise_attention(ir::Graph& graph);
 /// A convolution whose filter has one element is a matmul over the channels.
 bool convolve_points_by_matmul(ir::Graph& graph);
+/// So is one whose windows lie side by side, over a copy of the image.
+bool convolve_patches_by_matmul(ir::Graph& graph);
 /// A slice of a padded tensor is a padded slice, as in pooling.
 bool pad_after_slicing(ir::Graph& graph);
 /// A matmul or convolution with a result of an unusual type gives it in the compute type, and a cast follows.

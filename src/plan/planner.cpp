@@ -18,6 +18,7 @@ struct Rewrite {
 constexpr std::array kRewrites = {
     Rewrite{"attention", passes::recognise_attention},
     Rewrite{"convolution as matmul", passes::convolve_points_by_matmul},
+    Rewrite{"patches as matmul", passes::convolve_patches_by_matmul},
     Rewrite{"pads after slices", passes::pad_after_slicing},
     Rewrite{"casts apart", passes::cast_products_apart},
     Rewrite{"channels last", passes::convolve_channels_last},

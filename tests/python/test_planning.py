@@ -57,6 +57,17 @@ def test_small_loops_of_equal_extents_share_a_kernel(device):
     assert sorted(each.count("exp") for each in kernels(g)) == [2, 4, 16]
 
 
+@pytest.mark.parametrize("window", [(4,), (8, 4), (2, 3, 2)])
+def test_a_convolution_of_patches_can_be_a_matmul(device, window):
+    x, w = torch.randn(2, 3, *[3 * size + 1 for size in window]), torch.randn(16, 3, *window)
+    g = Harness(device)
+    y = g.output(g.conv_fprop(g.input(x), g.input(w), [0] * len(window), window, [1] * len(window)))
+    g.build([opgraph.heur_mode.A])
+    g.build_plan_at_index(next(i for i in range(g.get_execution_plan_count()) if ": matmul" in g.explain(i)))
+    convolve = getattr(torch.nn.functional, f"conv{len(window)}d")
+    assert_close(g.results(y)[0], convolve(x, w, stride=window), rtol=1e-4, atol=1e-4)
+
+
 def test_parts_of_a_concatenation_are_computed_in_place(device):
     x = torch.randn(5, 16)
     g = Harness(device)

@@ -41,6 +41,7 @@ std::vector<Geometry> geometries() {
       {"3x3", {2, 16, 9, 11}, {24, 16, 3, 3}},
       {"1x1", {2, 32, 7, 7}, {16, 32, 1, 1}, CHANNELS_LAST, {0}, {0}},
       {"1x1 with stride 2", {2, 16, 8, 7}, {16, 16, 1, 1}, CHANNELS_LAST, {0}, {0}, {2}},
+      {"patches", {2, 3, 17, 12}, {16, 3, 8, 4}, ROW_MAJOR, {0}, {0}, {8, 4}},
       {"channels first", {2, 8, 10, 9}, {16, 8, 3, 3}, ROW_MAJOR},
       {"stem", {1, 3, 23, 22}, {16, 3, 7, 7}, CHANNELS_LAST, {3}, {3}, {2}},
       {"uneven", {3, 5, 11, 8}, {7, 5, 3, 2}, CHANNELS_LAST, {2, 0}, {0, 3}, {2, 1}, {1, 3}},
