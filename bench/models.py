@@ -26,7 +26,7 @@ from networks import NETWORKS, Job
 Row = dict[str, dict[str, Any]]
 
 PEERS = ("eager", "compile", "onnxruntime")
-ROUND_COUNT, ROUND_SECONDS, WARM_UP_RUNS = 5, 0.04, 6
+ROUND_COUNT, ROUND_SECONDS, WARM_UP_RUNS = 5, 0.12, 6
 OPENMP_SPIN_SECONDS = 0.25  # for which its idle threads would take cores from another pool
 
 
@@ -64,8 +64,7 @@ class Trial:
         self.exact = reference.run(reference.model.eval()).clone()
         self.job = self.build(torch.bfloat16) if self.is_cuda else reference
         torch.backends.cudnn.benchmark = True
-        # With dropout the error is mostly the masks' noise, of which every system has the same amount.
-        self.tolerance = max(1e-4, (1.25 if self.job.is_training else 3) * self.error(self.job.model))
+        self.eager_error = self.error(self.job.model)
         torch.compile(torch.neg, backend="aot_eager")(self.exact)  # loads the tracer, for which no system should pay
 
     def build(self, dtype: torch.dtype) -> Job:
@@ -78,8 +77,11 @@ class Trial:
 
     def check(self, system: str) -> None:
         error = self.row[system]["error"] = self.error(self.calls[system])
-        if not error <= self.tolerance:
-            raise ValueError(f"wrong result: relative error {error:.2g}, where {self.tolerance:.2g} is allowed")
+        # With dropout the error is mostly the masks' noise, of which every system has the same amount. A peer gets
+        # more room, since to drop a less accurate one would flatter opgraph.
+        factor = 1.25 if self.job.is_training else 10 if system in PEERS else 2
+        if not error <= (tolerance := max(1e-4, factor * self.eager_error)):
+            raise ValueError(f"wrong result: relative error {error:.2g}, where {tolerance:.2g} is allowed")
 
     def for_each_system(self, step: Callable[[str], None]) -> None:
         for system, result in self.row.items():
@@ -139,7 +141,7 @@ class Trial:
         def sample_on_cpu(system: str) -> None:
             """Other users of a machine only ever add time, so the least is taken."""
             time.sleep(OPENMP_SPIN_SECONDS if system == "onnxruntime" else 0)
-            end = time.perf_counter() + 3 * ROUND_SECONDS
+            end = time.perf_counter() + ROUND_SECONDS
             while time.perf_counter() < end:
                 samples[system].append(self.seconds(system, 1))
             self.row[system]["us"] = round(min(samples[system]) * 1e6, 1)
@@ -225,13 +227,15 @@ def report(rows: dict[str, Row], subject: str) -> None:
         print(f"{name:24}{cells}{speed_up(row, subject):10.2f}{own:12.1f}{peer:9.1f}")
     for system in systems:
         if system not in PEERS:
-            values = [speed_up(row, system) for row in rows.values()]
+            values = [speed_up(row, system) for row in rows.values() if system in row]
             mean = math.prod(values) ** (1 / len(values))
             print(f"{system} over the best peer: geomean {mean:.2f}, worst {min(values):.2f}, n={len(values)}")
 
 
 def speed_up(row: Row, system: str) -> float:
-    best = min((row[s]["us"] for s in PEERS if "us" in row.get(s, {})), default=math.nan)
+    """NaN if a peer failed."""
+    times = [row[s].get("us") for s in PEERS if s in row]
+    best = min(times) if times and None not in times else math.nan
     return best / row.get(system, {}).get("us", math.inf)
 
 
@@ -268,7 +272,7 @@ def main() -> int:
         if args.json:
             args.json.write_text(json.dumps(rows, indent=1) + "\n")
     report(rows, args.systems[0])
-    return int(any("failed" in row[args.systems[0]] for row in rows.values()))
+    return int(any("failed" in result for row in rows.values() for result in row.values()))
 
 
 if __name__ == "__main__":

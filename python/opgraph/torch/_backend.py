@@ -10,6 +10,8 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.compile_utils import fx_graph_cse
+from torch._functorch.partitioners import default_partition
 from torch._guards import TracingContext
 
 from ._attention import keep_attention_whole
@@ -38,9 +40,16 @@ def backend(
         inference_compiler=functools.partial(_compile, options=chosen),
         fw_compiler=functools.partial(_compile, options=training),
         bw_compiler=functools.partial(_compile, options=training, is_backward=True),
+        partition_fn=_split_joint_graph,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+def _split_joint_graph(joint: fx.GraphModule, *arguments: Any, **settings: Any) -> Any:
+    """Autocast casts an input anew for each layer that reads it. Unless merged, every copy would be saved."""
+    joint.graph = fx_graph_cse(joint.graph)
+    return default_partition(joint, *arguments, **settings)
 
 
 def partition(module: fx.GraphModule, options: Options) -> Partition:

@@ -30,7 +30,9 @@ def has_known_shape(example: torch.Tensor) -> bool:
 
 def is_symbolic(example: object) -> bool:
     """Whether a number, or a tensor's layout, may differ from call to call."""
-    parts = (*example.shape, *example.stride()) if isinstance(example, torch.Tensor) else (example,)
+    parts = [example]
+    if isinstance(example, torch.Tensor):
+        parts = [*example.shape, *example.stride(), example.storage_offset()]
     return any(isinstance(part, _SYMBOLS) for part in parts)
 
 

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from ._examples import is_packed, is_symbolic
+
 
 @dataclass(eq=False)
 class Region:
@@ -24,6 +26,12 @@ class Region:
 def is_item(node: fx.Node) -> bool:
     """Whether the node picks one result of an op that has several."""
     return node.target is operator.getitem
+
+
+def _one_view(graph: fx.Graph, base: fx.Node, view: fx.Node) -> fx.Node:
+    """One quick call for a chain of views. A training step returns hundreds of them."""
+    example = view.meta["val"]
+    return graph.call_method("as_strided", (base, tuple(example.shape), example.stride(), example.storage_offset()))
 
 
 class Partition:
@@ -83,6 +91,15 @@ class Partition:
     def _sorted(self, nodes: Iterable[fx.Node]) -> list[fx.Node]:
         return sorted(nodes, key=self._order.__getitem__)
 
+    def _fixed_base(self, node: fx.Node) -> fx.Node | None:
+        """The result of a region that a free node is a view of, if the layouts of both are known now."""
+        example, base = node.meta.get("val"), node
+        while base in self._free and base.args and isinstance(base.args[0], fx.Node):
+            base = base.args[0]
+        if base not in self._region_of or not isinstance(example, torch.Tensor) or is_symbolic(example):
+            return None
+        return base if is_packed(base.meta["val"]) and not is_symbolic(base.meta["val"]) else None
+
     def outer_module(self, root: fx.GraphModule, runner: Callable[[Region], Callable[..., Any]]) -> fx.GraphModule:
         """The graph with a call of `runner(region)` in the place of each region."""
         outer = fx.Graph()
@@ -90,7 +107,8 @@ class Partition:
 
         def copy(node: fx.Node) -> fx.Node:
             if node not in copies:
-                copies[node] = outer.node_copy(node, copy)
+                base = self._fixed_base(node)
+                copies[node] = outer.node_copy(node, copy) if base is None else _one_view(outer, copy(base), node)
             return copies[node]
 
         for step in self.steps:

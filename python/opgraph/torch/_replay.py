@@ -41,10 +41,14 @@ def _capture_stream(device: torch.device) -> Any:
     return torch.cuda.Stream(device)
 
 
+def _extent(x: torch.Tensor) -> int:
+    last_off = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return int(last_off + 1 if x.numel() else 0)
+
+
 def _span(x: torch.Tensor) -> torch.Tensor:
     """The memory from a tensor's first element to its last, which can be copied even if its elements overlap."""
-    last_off = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return x.as_strided([last_off + 1 if x.numel() else 0], [1])
+    return x.as_strided([_extent(x)], [1])
 
 
 def _copy(targets: Tensors, sources: Tensors) -> None:
@@ -61,7 +65,8 @@ class Replayer:
         self._sightings: Recent[tuple[int, ...], int] = Recent(4 * _GRAPH_LIMIT)
         self._miss_count = 0  # since the last replay on the caller's own buffers
         self._last_addresses: tuple[int, ...] = ()
-        self._moving: set[int] = set()
+        self._moving: set[int] = set()  # the positions whose address has changed in those misses
+        self._moving_byte_size = 0
         self._stand_ins: dict[tuple[int, int], torch.Tensor] = {}  # by stream and position
         self._lock = threading.Lock()
 
@@ -74,8 +79,10 @@ class Replayer:
             if self._replay(tensors, addresses):
                 self._miss_count = 0
                 return
-            self._note_miss(addresses)
-            if self._miss_count <= _MISSES_BEFORE_STAGING or not self._stage(tensors, addresses):
+            self._note_miss(tensors, addresses)
+            if self._miss_count > _MISSES_BEFORE_STAGING and self._moving_byte_size <= _STAGED_BYTE_LIMIT:
+                self._stage(tensors, addresses)
+            else:
                 self._launch(tensors)
 
     def _replay(self, tensors: Tensors, addresses: tuple[int, ...]) -> bool:
@@ -104,21 +111,21 @@ class Replayer:
         current.wait_stream(side)
         return graph
 
-    def _note_miss(self, addresses: tuple[int, ...]) -> None:
+    def _note_miss(self, tensors: Tensors, addresses: tuple[int, ...]) -> None:
         if self._miss_count == 0:
-            self._moving.clear()
-        elif addresses != self._last_addresses:
-            pairs = enumerate(zip(addresses, self._last_addresses, strict=True))
-            self._moving.update(position for position, (new, old) in pairs if new != old)
+            self._moving, self._moving_byte_size = set(), 0
+        elif self._moving_byte_size <= _STAGED_BYTE_LIMIT:
+            for position, (new, old) in enumerate(zip(addresses, self._last_addresses, strict=True)):
+                if new != old and position not in self._moving:
+                    self._moving.add(position)
+                    self._moving_byte_size += _extent(tensors[position]) * tensors[position].itemsize
         self._miss_count += 1
         self._last_addresses = addresses
 
-    def _stage(self, tensors: Tensors, addresses: tuple[int, ...]) -> bool:
-        """Run with a fixed stand-in for each buffer that moves, unless they are too large."""
+    def _stage(self, tensors: Tensors, addresses: tuple[int, ...]) -> None:
+        """Run with a fixed stand-in for each buffer that moves."""
         copied = [position for position in self._moving if self._accesses[position]]
         spans = {position: _span(tensors[position]) for position in copied}
-        if sum(span.nbytes for span in spans.values()) > _STAGED_BYTE_LIMIT:
-            return False
         stream = torch.cuda.current_stream(self._device).cuda_stream
         fixed, fixed_addresses = list(tensors), list(addresses)
         for position in self._moving:
@@ -135,4 +142,3 @@ class Replayer:
         if not self._replay(fixed, tuple(fixed_addresses)):
             self._launch(fixed)
         _copy([spans[position] for position in written], [self._stand_ins[stream, position] for position in written])
-        return True

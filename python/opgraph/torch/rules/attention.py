@@ -14,19 +14,15 @@ from .. import _attention  # noqa: F401 - it defines the ops
 from .table import Call, Unsupported, rule
 
 
-def _least(call: Call, mask: Value | None) -> Value | None:
+def _bias(call: Call, mask: Value | None, q: Value) -> Value | None:
     """A mask without its repeats, and None if it changes no score."""
     while mask in call.context.expanded_from:
         mask = call.context.expanded_from[mask]
-    return None if mask is None or mask.number == (mask.dtype is BOOLEAN) else mask
-
-
-def _bias(call: Call, mask: Value | None, q: Value) -> Value | None:
-    """cuDNN, which takes the floats of 16 bits, needs a mask as a term of the scores."""
-    mask = _least(call, mask)
-    if mask is None or mask.dtype is not BOOLEAN or q.dtype not in (HALF, BFLOAT16):
-        return mask
-    return lw.where(mask, call.builder.full((), 0.0, q.dtype), -float("inf"))
+    if mask is None or mask.number == (mask.dtype is BOOLEAN):
+        return None
+    if mask.dtype is BOOLEAN and q.dtype in (HALF, BFLOAT16):  # cuDNN takes these, but only with a mask that is added
+        return lw.where(mask, call.builder.full((), 0.0, q.dtype), -float("inf"))
+    return mask
 
 
 def _dropout(call: Call, seed: Value | None, probability: float) -> tuple[float, tensor, tensor] | None:
@@ -72,7 +68,7 @@ def attention_backward(
     if mask is not None and call.is_used(3):
         along_mask = builder.graph.tensor(mask.shape, row_major_strides(mask.shape), mask.dtype, is_virtual=True)
     else:
-        mask = _least(call, mask)
+        mask = _bias(call, mask, q)
     made = builder.graph.sdpa_backward(
         q.tensor,
         k.tensor,
