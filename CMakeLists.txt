@@ -4,6 +4,7 @@ project(opgraph VERSION 0.1.0 DESCRIPTION "Tensor graphs that run fast on a GPU 
 option(OPGRAPH_WITH_CUDA "Build the GPU engines, if a CUDA toolkit is found" ON)
 option(OPGRAPH_WITH_ONEDNN "Build the oneDNN engine, if oneDNN is found" ON)
 option(OPGRAPH_WITH_OPENMP "Take CPU threads from the OpenMP pool, rather than start them for each loop" ON)
+option(OPGRAPH_WITH_AVX "Build the vector code for AVX2 and AVX-512 too" ON)
 option(OPGRAPH_BUILD_PYTHON "Build the Python package" OFF)
 option(OPGRAPH_BUILD_SAMPLES "Build bin/samples and bin/legacy_samples" ${PROJECT_IS_TOP_LEVEL})
 option(OPGRAPH_BUILD_TESTS "Build bin/tests" OFF)

@@ -29,10 +29,10 @@ configure() {
   cmake -S . -B "$build" "${generator[@]}" -DOPGRAPH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$prefix/bin/python" "$@"
 }
 
-# configure_sanitized SANITIZERS OPTIMIZATION [CMAKE_OPTION...]: with opgraph's own CPU engines alone, because a
+# configure_sanitized SANITIZERS FLAGS [CMAKE_OPTION...]: with opgraph's own CPU engines alone, because a
 # sanitizer cannot see into oneDNN, OpenMP or the GPU's libraries.
 configure_sanitized() {
-  local flags="$2 -g1 -fsanitize=$1 -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+  local flags="-fsanitize=$1 $2 -g1 -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
   configure -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$flags" -DOPGRAPH_WITH_{CUDA,ONEDNN,OPENMP}=OFF \
     -DOPGRAPH_BUILD_{PYTHON,SAMPLES}=OFF "${@:3}"
 }

@@ -61,6 +61,10 @@ endif()
 
 list(TRANSFORM folders APPEND /*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
+if(NOT OPGRAPH_WITH_AVX)
+  list(FILTER sources EXCLUDE REGEX "/isa/avx[^/]*$")
+  target_compile_definitions(opgraph PRIVATE OPGRAPH_WITHOUT_AVX)
+endif()
 opgraph_add_sources(opgraph ${sources})
 
 # What varies between builds reaches only the files that need it, so that the other objects can be cached.

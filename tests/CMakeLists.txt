@@ -12,6 +12,9 @@ foreach(engine nvrtc cublaslt cudnn onednn)
   endif()
 endforeach()
 
+set(OPGRAPH_TEST_FOLDERS ".*" CACHE STRING "A regular expression for the folders of tests/cpp to build")
+list(FILTER sources INCLUDE REGEX "^cpp/(${OPGRAPH_TEST_FOLDERS})/")
+
 add_executable(tests)
 opgraph_add_sources(tests ${sources})
 target_compile_features(tests PRIVATE cxx_std_20)

@@ -62,14 +62,20 @@ void check_keys_differ(std::string_view text, std::string_view what) {
   });
 }
 
+/// Without the label in brackets that the library puts first.
+std::string_view sentence_of(const Json::exception& error) {
+  const std::string_view text = error.what();
+  return text.substr(text.find(' ') + 1);
+}
+
 Json parse_text(std::string_view text, std::string_view what) {
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
     const bool is_cut = error.byte > text.size();
-    fail(kBadFormat, "the ", what, is_cut ? " is truncated: " : " is not JSON: ", error.what());
+    fail(kBadFormat, "the ", what, is_cut ? " is truncated: " : " is not JSON: ", sentence_of(error));
   } catch (const Json::exception& error) {
-    fail(kBadFormat, "the ", what, " is not JSON: ", error.what());
+    fail(kBadFormat, "the ", what, " is not JSON: ", sentence_of(error));
   }
 }
 

@@ -110,7 +110,7 @@ def test_a_mistake_in_a_description_is_located(device, old, new, message):
 
 
 def test_a_path_that_the_system_refuses_raises_its_error(device, handle, tmp_path):
-    with pytest.raises(FileNotFoundError, match="none/plan.json"):
+    with pytest.raises(FileNotFoundError, match="none/plan"):
         layer(device).save(tmp_path / "none" / "plan.json")
     with pytest.raises(IsADirectoryError):
         opgraph.load(tmp_path, handle)

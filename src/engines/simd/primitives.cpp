@@ -7,7 +7,7 @@ namespace opgraph::simd {
 
 std::vector<const Primitives*> runnable_builds() {
   std::vector<const Primitives*> builds = {&baseline::primitives()};
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(OPGRAPH_WITHOUT_AVX)
   // Every processor with AVX2 and FMA has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return builds;
   builds.push_back(&avx2::primitives());

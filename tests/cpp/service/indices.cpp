@@ -1,5 +1,7 @@
 // Page tables, lengths, offsets and indices come from data, so they may be anything. The shared cases that have some
 // are run on wild ones. The guards show a stray write; a stray read shows as poison in a result, or under a sanitizer.
+#include <algorithm>
+
 #include "cases/cases.h"
 #include "catch_shim.h"
 

@@ -1,6 +1,7 @@
 // Saving and loading. tests/python/test_files.py has the stored, edited and damaged files.
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <thread>
