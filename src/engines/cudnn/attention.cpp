@@ -132,6 +132,8 @@ std::vector<plan::Offer> propose_attention(const ir::Graph& piece, const plan::T
                      .time = time * factor,
                      .numerical_notes = {NumericalNote::TENSOR_CORE},
                      .behavior_notes = {BehaviorNote::RUNTIME_COMPILATION}};
+    // A stored plan without this knob takes a scale on the device to be positive, and must not be found.
+    if (piece[node.input("SCALE")].storage == ir::Storage::DEVICE) made.knobs.push_back(1);
     if (has_atomic_sums) made.numerical_notes.insert(NumericalNote::NONDETERMINISTIC);
     return made;
   };

@@ -12,9 +12,8 @@ constexpr auto kSub = CUDNN_POINTWISE_SUB;
 constexpr auto kMul = CUDNN_POINTWISE_MUL;
 constexpr auto kExp = CUDNN_POINTWISE_EXP;
 
-void add_forward(OperationGraph& graph, const ir::Graph& piece) {
+void add_forward(OperationGraph& graph, AttentionScores& parts, const ir::Graph& piece) {
   const ir::Node& node = piece.nodes.front();
-  AttentionScores parts(graph, piece);
   const Tensor q = parts.port("Q");
   const Tensor s = parts.mask_band(parts.scores(q, parts.port("K", true)));
 
@@ -56,8 +55,7 @@ void add_key_gradient(OperationGraph& graph, AttentionScores& parts, const Tenso
   graph.reduce(CUDNN_REDUCE_TENSOR_ADD, parts.multiply(transposed, rows, by_head), result);
 }
 
-void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic_sums) {
-  AttentionScores parts(graph, piece);
+void add_backward(OperationGraph& graph, AttentionScores& parts, const ir::Graph& piece, bool has_atomic_sums) {
   const auto dropout = piece.nodes.front().get<double>("dropout_probability");
   const std::optional keep = dropout > 0 ? std::optional(parts.dropout_mask()) : std::nullopt;
   const std::optional keep_scale = dropout > 0 ? std::optional(parts.number(1 / (1 - dropout))) : std::nullopt;
@@ -91,12 +89,13 @@ void add_backward(OperationGraph& graph, const ir::Graph& piece, bool has_atomic
 
 }  // namespace
 
-OperationGraph attention_graph(const ir::Graph& piece, bool has_atomic_sums) {
+OperationGraph attention_graph(const ir::Graph& piece, bool has_atomic_sums, bool is_scale_positive) {
   OperationGraph graph;
+  AttentionScores parts(graph, piece, is_scale_positive);
   if (piece.nodes.front().is(ops::kAttention)) {
-    add_forward(graph, piece);
+    add_forward(graph, parts, piece);
   } else {
-    add_backward(graph, piece, has_atomic_sums);
+    add_backward(graph, parts, piece, has_atomic_sums);
   }
   return graph;
 }

@@ -34,12 +34,13 @@ ir::ValueId find_port(const ir::Node& node, std::string_view name) {
 
 }  // namespace
 
-AttentionScores::AttentionScores(OperationGraph& graph, const ir::Graph& piece)
+AttentionScores::AttentionScores(OperationGraph& graph, const ir::Graph& piece, bool is_scale_positive)
     : graph_(graph),
       piece_(piece),
       node_(piece.nodes.front()),
       sizes_(ops::attention_sizes(piece, node_)),
       scale_(graph.scalar(piece[node_.input("SCALE")], 4)) {
+  if (!is_scale_positive) signed_scale_ = std::exchange(scale_, number(1));
   if (node_.subgraph) modifier_ = ops::placed_modifier(piece, node_);
 }
 
@@ -80,6 +81,7 @@ Tensor AttentionScores::multiply(const Tensor& a, const Tensor& b, const Tensor&
 
 Tensor AttentionScores::scores(const Tensor& q, const Tensor& transposed_k) {
   Tensor s = apply(CUDNN_POINTWISE_MUL, {multiply(q, transposed_k, score_tensor()), scale_});
+  if (signed_scale_) s = apply(CUDNN_POINTWISE_MUL, {s, *signed_scale_});
   s = modify(ops::kScoreIn, ops::kScoreOut, s);
   if (node_.has_input("BIAS")) s = apply(CUDNN_POINTWISE_ADD, {s, port("BIAS")});
   if (node_.has_input("SLOPES")) {
@@ -91,7 +93,9 @@ Tensor AttentionScores::scores(const Tensor& q, const Tensor& transposed_k) {
 }
 
 Tensor AttentionScores::score_gradient(const Tensor& gradient) {
-  return apply(CUDNN_POINTWISE_MUL, {modify(ops::kGradientIn, ops::kGradientOut, gradient), scale_});
+  Tensor result = modify(ops::kGradientIn, ops::kGradientOut, gradient);
+  if (signed_scale_) result = apply(CUDNN_POINTWISE_MUL, {result, *signed_scale_});
+  return apply(CUDNN_POINTWISE_MUL, {result, scale_});
 }
 
 Tensor AttentionScores::modify(ops::ModifierUid in, ops::ModifierUid out, const Tensor& x) {

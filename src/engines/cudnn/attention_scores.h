@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string_view>
 
 #include "engines/cudnn/operation_graph.h"
@@ -12,7 +13,7 @@ namespace opgraph::cudnn {
 
 class AttentionScores {
  public:
-  AttentionScores(OperationGraph& graph, const ir::Graph& piece);
+  AttentionScores(OperationGraph& graph, const ir::Graph& piece, bool is_scale_positive);
 
   const ops::AttentionSizes& sizes() const { return sizes_; }
   DataType io_type() const { return piece_[node_.input("Q")].type; }
@@ -53,6 +54,7 @@ class AttentionScores {
   const ir::Node& node_;
   ops::AttentionSizes sizes_;
   Tensor scale_;
+  std::optional<Tensor> signed_scale_;  ///< if set, `scale_` is 1, and this is applied as a modifier would be
   ir::Graph modifier_;
   std::map<ir::ValueId, Tensor> modifier_tensors_;
 };

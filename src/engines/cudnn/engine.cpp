@@ -38,10 +38,8 @@ class Engine final : public plan::Engine {
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
                                               const plan::Target& target, std::string_view artifact) const override {
     const Choice choice = Choice::from(knobs);
-    const OperationGraph graph = ops::is_convolution(piece.nodes.front())
-                                     ? convolution_graph(piece)
-                                     : attention_graph(piece, choice.may_be_nondeterministic);
-    return make_kernel(graph, choice, target.device, artifact);
+    if (!ops::is_convolution(piece.nodes.front())) return attention_kernel(piece, choice, target.device, artifact);
+    return make_kernel(convolution_graph(piece), choice, target.device, artifact);
   }
 };
 

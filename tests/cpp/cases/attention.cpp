@@ -27,6 +27,7 @@ struct Attention {
   bool has_dropout_mask = false;
   bool has_block_mask = false;
   int64_t page_size = 0;
+  double least_gradient = 0.25;  ///< the magnitude against which errors of smaller gradients are measured
 
   static constexpr int64_t kBatchSize = 2;
   Dims q() const { return {kBatchSize, q_head_size, q_row_size, qk_col_size}; }
@@ -41,7 +42,12 @@ std::vector<Attention> attentions() {
       {.name = "plain", .kv_head_size = 4, .q_row_size = 128, .kv_row_size = 128},
       {.name = "causal", .q_head_size = 2, .q_row_size = 150, .layout = HEADS_INSIDE, .right_bound = 0},
       {.name = "bottom right", .qk_col_size = 128, .v_col_size = 128, .right_bound = 0, .is_bottom_right = true},
-      {.name = "more queries than keys", .kv_row_size = 33, .right_bound = 0, .is_bottom_right = true},
+      // In a row of one or two keys, dS is a difference of terms near 10, which magnifies the rounding of O.
+      {.name = "more queries than keys",
+       .kv_row_size = 33,
+       .right_bound = 0,
+       .is_bottom_right = true,
+       .least_gradient = 0.5},
       {.name = "window", .q_head_size = 2, .q_row_size = 150, .left_bound = 40, .right_bound = 3},
       {.name = "decode", .q_head_size = 8, .q_row_size = 1, .kv_row_size = 1100, .has_lengths = true},
       {.name = "odd heads", .q_row_size = 19, .kv_row_size = 23, .qk_col_size = 5, .v_col_size = 3},
@@ -117,7 +123,7 @@ AttentionAttributes shared_attributes(Problem& p, const Attention& a, const Extr
 void declare_attention(Problem& p, const Attention& a, bool has_backward) {
   p.precision = p.get_io_data_type();
   p.slack = has_backward ? 4 : 2;
-  p.least_magnitude = has_backward ? 0.5 : 0.25;
+  p.least_magnitude = has_backward ? a.least_gradient : 0.25;
   const Extras extras(p, a);
   const auto softcap = std::make_shared<score_modifiers::Softcap>();
   auto forward = shared_attributes<SdpaAttributes>(p, a, extras, softcap).set_generate_stats(true);
@@ -152,6 +158,25 @@ void declare_attention(Problem& p, const Attention& a, bool has_backward) {
   result(p, a, dq, a.q());
   result(p, a, dk, a.k());
   result(p, a, dv, a.v());
+}
+
+/// Forward and backward. The mask's minus infinity must not meet the scale.
+void declare_scaled_attention(Problem& p, double value, bool is_on_host) {
+  p.precision = p.get_io_data_type();
+  p.slack = 4;
+  p.least_magnitude = 0.25;
+  p.may_be_sparse = value == 0;
+  const Dims dims = {1, 2, 48, 64};
+  const TensorPtr scale = is_on_host ? p.host_scalar(value) : p.input({1, 1, 1, 1}, {.type = FLOAT, .values = {value}});
+  const TensorPtr q = p.input(dims);
+  const TensorPtr k = p.input(dims);
+  const TensorPtr v = p.input(dims);
+  const auto [o, stats] =
+      p.sdpa(q, k, v, SdpaAttributes().set_attn_scale(scale).set_causal_mask(true).set_generate_stats(true));
+  p.output(stats, {.type = FLOAT});
+  const auto backward = SdpaBackwardAttributes().set_attn_scale(scale).set_causal_mask(true);
+  const auto [dq, dk, dv] = p.sdpa_backward(q, k, v, o, p.input(dims), stats, backward);
+  for (const TensorPtr& result : {o, dq, dk, dv}) p.output(result)->set_dim(dims);
 }
 
 void declare_fp8_attention(Problem& p) {
@@ -190,6 +215,12 @@ void add_attention_cases(Cases& cases) {
     cases.add("attention " + a.name, {FLOAT, HALF}, [=](Problem& p) { declare_attention(p, a, false); });
     if (a.page_size > 0 || a.has_block_mask) continue;
     cases.add("attention backward " + a.name, {FLOAT, BFLOAT16}, [=](Problem& p) { declare_attention(p, a, true); });
+  }
+  for (const double scale : {0.125, 0.0, -0.125}) {
+    for (const bool is_on_host : {false, true}) {
+      cases.add(concat("attention scaled by ", scale, is_on_host ? " by value" : " on the device"), {HALF},
+                [=](Problem& p) { declare_scaled_attention(p, scale, is_on_host); });
+    }
   }
   cases.add("attention with scales", {FP8_E4M3}, declare_fp8_attention);
   cases.add("attention from primitives", {FLOAT, HALF}, declare_spelled_attention);
