@@ -15,6 +15,8 @@ ir::ValueId fold_view(Editor& editor, const ir::Node& node);
 ir::ValueId hoist_over_view(Editor& editor, const ir::Node& node);
 /// unflatten(matmul(flatten(x), w) + bias) -> matmul(x, w) + bias, which its readers can join as an epilogue.
 ir::ValueId unflatten_product(Editor& editor, const ir::Node& node);
+/// convolution(pad(x, 0)) -> convolution(x) with more padding, while every window still meets x.
+ir::ValueId fold_padding(Editor& editor, const ir::Node& node);
 
 /// Unlike those, this alters its node, and returns whether it has: attention takes constant factors of Q and K into its
 /// scale, and shares the heads of K and V that were repeated for it.

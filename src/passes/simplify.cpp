@@ -53,8 +53,8 @@ bool fold_nodes(ir::Graph& graph) {
     }
     if (node.outputs.size() != 1 || node.is(ir::OpClass::COMPOSITE)) return false;
     skip_broadcasts(editor, node);
-    for (const auto rule :
-         {fold_empty_operands, fold_arithmetic, fold_activation, fold_view, unflatten_product, hoist_over_view}) {
+    for (const auto rule : {fold_empty_operands, fold_arithmetic, fold_activation, fold_view, unflatten_product,
+                            fold_padding, hoist_over_view}) {
       if (const ValueId equal = rule(editor, node); equal != kNone) {
         editor.replace(node.outputs[0], equal);
         return true;

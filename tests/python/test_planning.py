@@ -253,7 +253,7 @@ WRITTEN_ACTIVATIONS = [
     ("gelu_approx_tanh_fwd", lambda x, f: x * (0.5 * (1 + f.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))))),
     ("swish_fwd", lambda x, f: f.sigmoid(x) * x),
     ("erf", lambda x, f: x * (f.erf(x / 1.414) + 1) * 0.5),
-    (": tanh_fwd", lambda x, f: 0.5 * x * (1 + f.tanh(0.7978845608 * (x + 0.044715 * x * x)))),
+    ("tanh_fwd", lambda x, f: 0.5 * x * (1 + f.tanh(0.7978845608 * (x + 0.044715 * x * x)))),
 ]
 
 
@@ -264,7 +264,7 @@ def test_an_activation_is_named_only_if_its_constants_are_right(handle, device, 
     operand = builder.input(x.shape, opgraph.data_type.FLOAT)
     y = builder.output(formula(operand, lowering))
     assert_close(builder.graph.run({operand.tensor: x.to(device)})[y].cpu(), formula(x, torch), equal_nan=True)
-    assert step in kernels(builder.graph)[0]
+    assert step in re.findall(r"\w+", kernels(builder.graph)[0])
 
 
 def test_a_flattened_linear_layer_takes_its_epilogue(device):
@@ -275,3 +275,14 @@ def test_a_flattened_linear_layer_takes_its_epilogue(device):
     [y] = g.results(g.output(g.add(reshaped(g, flat, [4, 32, 48]), g.input(residual))))
     assert_close(y, x @ w + bias + residual, atol=1e-4, rtol=1e-4)
     assert len(kernels(g)) == 1
+
+
+@pytest.mark.parametrize(("channels", "fill", "is_folded"), [(0, 0, True), (1, 0, False), (0, 1, False)])
+def test_a_convolution_takes_the_zeros_around_its_image(device, channels, fill, is_folded):
+    x, w = torch.randn(2, 4, 9, 8), torch.randn(6, 4 + channels, 3, 3)
+    g = Harness(device)
+    padded = g.pad(g.input(x), [0, 0, 0, 1], [0, channels, 1, 1], fill)
+    [y] = g.results(g.output(g.conv_fprop(padded, g.input(w), [1, 0], [2, 1], [1, 1])))
+    image = torch.nn.functional.pad(x, [1, 1, 0, 1, 0, channels], value=fill)
+    assert_close(y, torch.conv2d(image, w, None, [2, 1], [1, 0]), atol=1e-4, rtol=1e-4)
+    assert any("pad" in kernel for kernel in kernels(g)) != is_folded
