@@ -218,13 +218,18 @@ def measure(names: list[str], args: argparse.Namespace) -> dict[str, Row]:
 
 
 def report(rows: dict[str, Row], subject: str) -> None:
-    """Print microseconds for each call, and seconds for the first. A model that `subject` fails has speed-up 0."""
+    """Print a table in Markdown: microseconds for each call, and seconds for the first."""
     systems = list(dict.fromkeys(system for row in rows.values() for system in row))
-    print(f"{'model':24}" + "".join(f"{s:>16}" for s in systems) + f"{'speed-up':>10}{'first call':>12}{'compile':>9}")
+    timed = [system for system in (subject, "compile") if system in systems]
+    table = [["Model", *systems, "Speed-up", *(f"First call: {system}" for system in timed)]]
+    table.append(["---", *["--:"] * (len(table[0]) - 1)])
     for name, row in rows.items():
-        cells = "".join(f"{row.get(s, {}).get('us', math.nan):16.1f}" for s in systems)
-        own, peer = (row.get(s, {}).get("first_call_s", math.nan) for s in (subject, "compile"))
-        print(f"{name:24}{cells}{speed_up(row, subject):10.2f}{own:12.1f}{peer:9.1f}")
+        times = [f"{row.get(system, {}).get('us', math.nan):.0f}" for system in systems]
+        firsts = [f"{row.get(system, {}).get('first_call_s', math.nan):.1f}" for system in timed]
+        table.append([name, *times, f"{speed_up(row, subject):.2f}", *firsts])
+    widths = [max(map(len, column)) for column in zip(*table)]
+    for name, *cells in table:
+        print("|", " | ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]), "|")
     for system in systems:
         if system not in PEERS:
             values = [speed_up(row, system) for row in rows.values() if system in row]
@@ -233,7 +238,7 @@ def report(rows: dict[str, Row], subject: str) -> None:
 
 
 def speed_up(row: Row, system: str) -> float:
-    """NaN if a peer failed."""
+    """0 if the system failed, and NaN if a peer did."""
     times = [row[s].get("us") for s in PEERS if s in row]
     best = min(times) if times and None not in times else math.nan
     return best / row.get(system, {}).get("us", math.inf)

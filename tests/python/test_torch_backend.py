@@ -2,10 +2,12 @@
 
 import copy
 import os
+import re
 import subprocess
 import sys
 import threading
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -56,6 +58,18 @@ def test_optimize_works_in_place_and_a_copy_keeps_its_own_weights(device):
     other = copy.deepcopy(model)
     other[3].bias.data += 1
     torch.testing.assert_close(other(x), expected + 1)
+
+
+def test_the_examples_in_the_manual(capsys):
+    manual = Path(__file__).parents[2] / "docs" / "pytorch.md"
+    if not manual.exists():
+        pytest.skip("the docs are not here")
+    torch._dynamo.reset()
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL):
+        exec(example, names)
+    assert (names["model"][2].bias.grad == 8).all()
+    assert f"# {capsys.readouterr().out.splitlines()[0]}\n" in example
 
 
 def test_wrong_options_are_named():
@@ -152,6 +166,17 @@ def test_inputs_are_mutated_in_place(device, size):
         assert alias.data_ptr() == ours[0].data_ptr()
 
 
+def test_interleaved_inputs_that_move_are_both_written(device):
+    def step(even, odd):
+        even.add_(1).mul_(2)
+        odd.sub_(1).mul_(3)
+
+    function, arrays = compiled(step)[0], [torch.zeros(8192, 2, device=device) for _ in range(CALL_COUNT)]
+    for array in arrays:
+        function(*(array[:, column] for column in range(2)))
+    assert torch.stack(arrays).flatten(0, 1).unique(dim=0).tolist() == [[2, -3]]
+
+
 def test_inputs_that_overlap(device):
     def step(a, b):
         a.mul_(0.5)
@@ -216,6 +241,15 @@ def test_autocast_chooses_the_types(device):
     assert 1e-4 < relative_error(y, exact) < 2e-2
     gradients = (torch.autograd.grad(each.float().square().sum(), model[0].weight)[0] for each in (y, exact))
     assert relative_error(*gradients) < 3e-2
+
+
+def test_numbers_that_change_between_calls(device):
+    def function(x, factor, count):
+        return (x * factor + count)[:count]
+
+    x, ours = torch.randn(8, device=device), compiled(function, dynamic=None)[0]
+    for arguments in (0.5, 2), (1.5, 3), (-2.0, 5):
+        torch.testing.assert_close(ours(x, *arguments), function(x, *arguments))
 
 
 def test_the_seed_decides_dropout(device):

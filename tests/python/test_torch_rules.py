@@ -65,7 +65,7 @@ def test_the_rarer_decompositions(floats, integers):
         return [
             *(x.addr(x[:, 0], y[0]), x.frac(), x.detach().heaviside(y.detach()), x.isneginf(), x.isposinf()),
             *(x.detach().nansum(1), *torch.std_mean(x, 0), x.xlogy(p), x.index_fill(1, index, 2), F.hardshrink(x)),
-            *(torch.eye(3, device=x.device), torch.linspace(0, 1, 5, device=x.device), F.softshrink(x)),
+            *(torch.eye(3, device=x.device), F.softshrink(x)),
             *(F.channel_shuffle(image, 2), F.pixel_unshuffle(x[None], 2), F.unfold(image.detach(), 2)),
             *(F.binary_cross_entropy(p, y.detach().sigmoid()), F.pad(image, (1, 1, 1, 0), "reflect")),
             *(F.interpolate(image, (5, 4), mode="bicubic"), F.interpolate(x[None], 9, mode="linear")),

@@ -12,7 +12,7 @@ from .rules import RULES
 
 _NAMES = """
     addcdiv addcmul addr frac heaviside isneginf isposinf lerp logaddexp linalg_vector_norm nan_to_num nansum std_mean
-    xlogy eye linspace roll index_fill _unsafe_masked_index pixel_shuffle pixel_unshuffle channel_shuffle im2col
+    xlogy eye roll index_fill _unsafe_masked_index pixel_shuffle pixel_unshuffle channel_shuffle im2col
 
     celu glu glu_backward hardshrink softshrink threshold log_sigmoid_forward log_sigmoid_backward _prelu_kernel
     _prelu_kernel_backward elu_backward hardsigmoid_backward hardswish_backward hardtanh_backward leaky_relu_backward

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 
 from .._compiled_module import heur_mode, numerical_note, tensor
-from .._handles import create_handle, set_stream, shared_handle
+from .._handles import shared_handle
 from .._pygraph import pygraph
-from ..lowering import Builder, Value
 from ._examples import is_symbolic
+from ._launch import Launch, current_handle
 from ._options import Options
 from ._partition import Region
 from ._replay import Access, Replayer, Tensors
@@ -25,23 +25,16 @@ _ALIGNMENT = 16
 _LEAST_REPLAYED_NODES = 4  # fewer are launched as quickly as a CUDA graph is
 
 # The library may have to copy an input that a graph overwrites, into memory that slows a CUDA graph down. So on a GPU,
-# small inputs such as counters get their new values afterwards, all in one launch.
+# small inputs such as counters get their new values afterwards.
 _LARGEST_DEFERRED_BYTE_SIZE = 16 << 10
 
 
-@functools.cache
-def _stream_handle(device: torch.device, stream: int) -> int:
-    handle = create_handle(device)
-    set_stream(handle, stream)
-    return handle
-
-
-def _alignment(x: torch.Tensor) -> int:
+def _aligned_like(port: tensor, x: torch.Tensor) -> tensor:
     """Weights that are mapped from a file may be aligned to less than the allocator's tensors."""
-    return math.gcd(x.data_ptr(), _ALIGNMENT)
+    return port.set_alignment(math.gcd(x.data_ptr(), _ALIGNMENT))
 
 
-def _versions(weights: Sequence[torch.Tensor]) -> list[int]:
+def _versions(weights: Tensors) -> list[int]:
     try:
         return [x._version for x in weights]
     except RuntimeError:  # an inference tensor counts no changes
@@ -51,7 +44,7 @@ def _versions(weights: Sequence[torch.Tensor]) -> list[int]:
 class Plan:
     """Call it with tensors that are laid out as `arguments` are, and with the same numbers.
 
-    The buffers of a call are its tensor arguments, then the outputs, then the workspace.
+    The buffers of a call are its arguments that are tensors, then the outputs, then the workspace.
     """
 
     def __init__(self, region: Region, arguments: Sequence[Any], options: Options, may_use_tf32: bool) -> None:
@@ -59,20 +52,18 @@ class Plan:
         is_dynamic = any(is_symbolic(node.meta.get("val")) for node in region.inputs)
         self.graph = pygraph("torch", handle=shared_handle(str(self._device)), is_dynamic_shape_enabled=is_dynamic)
         self.graph.set_allow_tf32(may_use_tf32)
-        self._tensor_positions = [position for position, x in enumerate(arguments) if isinstance(x, torch.Tensor)]
-        self._has_numbers = len(self._tensor_positions) < len(arguments)
-        self._ports: list[tuple[tensor, int]] = []  # each tensor of the graph, and the position of its buffer
-        self._deferred: dict[torch.dtype, list[tuple[tensor, int]]] = {}
-        self._accesses = [Access.READ] * len(self._tensor_positions)
+        self._launch = Launch(self.graph, self._device)
+        self._input_ports: dict[int, tensor] = {}  # by the position of the argument
+        self._accesses: list[Access] = []  # for each buffer
         self._allocations: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
         self._declare(region, arguments)
         self._build(options)
-        self._run = self._launch
+        self._run: Callable[[Tensors], None] = self._launch
         if options.cuda_graphs and self._device.type == "cuda" and len(region.nodes) >= _LEAST_REPLAYED_NODES:
-            self._run = Replayer(self._launch, self._accesses, self._device)  # type: ignore[assignment]
+            self._run = Replayer(self._launch, self._accesses, self._device)
 
     def __call__(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        buffers = [arguments[position] for position in self._tensor_positions] if self._has_numbers else [*arguments]
+        buffers = [arguments[position] for position in self._input_ports]
         buffers += [
             torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
             for shape, strides, dtype in self._allocations
@@ -82,76 +73,62 @@ class Plan:
 
     def freeze(self, weights: dict[int, torch.Tensor], on_free: Callable[[], None]) -> None:
         """Compute now what depends only on these arguments, given by position, and watch their memory."""
-        ports = {position: port for position, (port, _) in zip(self._tensor_positions, self._ports, strict=False)}
-        self.graph.prepare({ports[position]: x for position, x in weights.items()}, self._handle())
+        constants = {
+            self._input_ports[position]: x
+            for position, x in weights.items()
+            if isinstance(x, torch.nn.Parameter) or not x.is_inference()  # which may be a cache that changes unseen
+        }
+        self.graph.prepare(constants, current_handle(self._device))
         self._frozen_versions = _versions([*weights.values()])
         self._watchers = [weakref.ref(x.untyped_storage(), lambda _: on_free()) for x in weights.values()]
 
-    def is_stale(self, weights: Sequence[torch.Tensor]) -> bool:
+    def is_stale(self, weights: Tensors) -> bool:
         """Whether PyTorch has written to a weight since `freeze`."""
         return _versions(weights) != self._frozen_versions
 
     def _declare(self, region: Region, arguments: Sequence[Any]) -> None:
         translation = Translation(self.graph)
-        position_of = {}
-        for node, x in zip(region.inputs, arguments, strict=True):
+        given = dict(zip(region.inputs, arguments, strict=True))
+        buffer_of: dict[fx.Node, int] = {}
+        for position, (node, x) in enumerate(given.items()):
             if isinstance(x, torch.Tensor):
-                position_of[node] = len(self._ports)
-                port = translation.add_input(node, x).set_alignment(_alignment(x))
-                self._ports.append((port, position_of[node]))
+                port = self._input_ports[position] = _aligned_like(translation.add_input(node, x), x)
+                buffer_of[node] = self._add_buffer(port, Access.READ)
             else:
                 translation.values[node] = x
         translation.add_nodes(region.nodes)
-        self._seed = translation.context.seed
+        self._launch.seed = translation.context.seed
 
         for node in region.nodes:
             if node.target is COPY_BACK:
-                target = node.args[0]
-                x = arguments[region.inputs.index(target)]
-                position_of[node] = position_of[target]
-                self._write_back(translation.builder, translation.values[node], x, position_of[node])
+                buffer_of[node] = buffer_of[node.args[0]]
+                self._write_back(translation, node, given[node.args[0]], buffer_of[node])
         for node in region.outputs:
-            if node.target is not COPY_BACK:
+            if node not in buffer_of:
                 shape, strides = translation.output_layout(node)
-                position_of[node] = self._allocate(shape, strides, node.meta["val"].dtype, Access.WRITE)
+                self._allocations.append((shape, strides, node.meta["val"].dtype))
                 port = translation.builder.output(translation.values[node], strides, node.name)
-                self._ports.append((port, position_of[node]))
-        self._result_positions = [position_of[node] for node in region.outputs]
+                buffer_of[node] = self._add_buffer(port, Access.WRITE)
+        self._result_positions = [buffer_of[node] for node in region.outputs]
 
-    def _write_back(self, builder: Builder, value: Value, x: torch.Tensor, position: int) -> None:
+    def _add_buffer(self, port: tensor, access: Access) -> int:
+        position = self._launch.positions[port] = len(self._accesses)
+        self._accesses.append(access)
+        return position
+
+    def _write_back(self, translation: Translation, node: fx.Node, x: torch.Tensor, position: int) -> None:
+        builder, value = translation.builder, translation.values[node]
         self._accesses[position] |= Access.WRITE
         if self._device.type == "cuda" and x.nbytes <= _LARGEST_DEFERRED_BYTE_SIZE:
-            self._deferred.setdefault(x.dtype, []).append((builder.output(value), position))
+            self._launch.deferred.setdefault(x.dtype, {})[builder.output(value)] = position
         else:
-            self._ports.append((builder.output(value, x.stride()).set_alignment(_alignment(x)), position))
-
-    def _allocate(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, access: Access) -> int:
-        self._allocations.append((shape, strides, dtype))
-        self._accesses.append(access)
-        return len(self._accesses) - 1
+            self._launch.positions[_aligned_like(builder.output(value, x.stride()), x)] = position
 
     def _build(self, options: Options) -> None:
-        graph = self.graph
-        graph.build_operation_graph()
-        graph.create_execution_plans([heur_mode.B if options.tune else heur_mode.A])
+        self.graph.build_operation_graph()
+        self.graph.create_execution_plans([heur_mode.B if options.tune else heur_mode.A])
         if torch.are_deterministic_algorithms_enabled():
-            graph.deselect_numeric_notes([numerical_note.NONDETERMINISTIC])
-        graph.build_plans()
-        self._allocate([graph.get_workspace_size()], [1], torch.uint8, Access.SCRATCH)
-        used = {*graph.inputs, *graph.outputs}
-        self._uids = [(port.get_uid(), position) for port, position in self._ports if port in used]
-
-    def _handle(self) -> int:
-        if self._device.type == "cpu":
-            return shared_handle("cpu")
-        return _stream_handle(self._device, torch.cuda.current_stream(self._device).cuda_stream)
-
-    def _launch(self, buffers: Tensors) -> None:
-        pack: dict[Any, Any] = {uid: buffers[position].data_ptr() for uid, position in self._uids}
-        if self._seed is not None:
-            pack[self._seed] = torch.empty(1, dtype=torch.int64, device=self._device).random_()
-        for group in self._deferred.values():
-            pack |= {port: buffers[position].new_empty(buffers[position].shape) for port, position in group}
-        self.graph.execute(pack, buffers[-1].data_ptr(), self._handle())
-        for group in self._deferred.values():
-            torch._foreach_copy_([buffers[position] for _, position in group], [pack[port] for port, _ in group])
+            self.graph.deselect_numeric_notes([numerical_note.NONDETERMINISTIC])
+        self.graph.build_plans()
+        self._allocations.append(([self.graph.get_workspace_size()], [1], torch.uint8))
+        self._accesses.append(Access.SCRATCH)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,6 +52,11 @@ def _span(x: torch.Tensor) -> torch.Tensor:
     return x.as_strided([_extent(x)], [1])
 
 
+def _staging_cost(x: torch.Tensor, access: Access) -> float:
+    """The bytes of a stand-in. None can serve a tensor that is written and has gaps, since others may lie in them."""
+    return math.inf if Access.WRITE in access and _extent(x) > x.numel() else _extent(x) * x.itemsize
+
+
 def _copy(targets: Tensors, sources: Tensors) -> None:
     if targets:
         torch._foreach_copy_(targets, sources)
@@ -66,7 +72,7 @@ class Replayer:
         self._miss_count = 0  # since the last replay on the caller's own buffers
         self._last_addresses: tuple[int, ...] = ()
         self._moving: set[int] = set()  # the positions whose address has changed in those misses
-        self._moving_byte_size = 0
+        self._moving_byte_size = 0.0
         self._stand_ins: dict[tuple[int, int], torch.Tensor] = {}  # by stream and position
         self._lock = threading.Lock()
 
@@ -103,7 +109,7 @@ class Replayer:
         side.wait_stream(current)
         with _capture_lock, torch.cuda.stream(side):
             with torch.inference_mode(False):  # the generator's state is made here, and outlives the caller's mode
-                graph.capture_begin(capture_error_mode="thread_local")
+                graph.capture_begin(capture_error_mode="relaxed")  # the collector may free an old plan meanwhile
             try:
                 self._launch(tensors)
             finally:
@@ -118,7 +124,7 @@ class Replayer:
             for position, (new, old) in enumerate(zip(addresses, self._last_addresses, strict=True)):
                 if new != old and position not in self._moving:
                     self._moving.add(position)
-                    self._moving_byte_size += _extent(tensors[position]) * tensors[position].itemsize
+                    self._moving_byte_size += _staging_cost(tensors[position], self._accesses[position])
         self._miss_count += 1
         self._last_addresses = addresses
 

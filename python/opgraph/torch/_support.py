@@ -102,6 +102,8 @@ def _check_tensor(x: torch.Tensor) -> None:
         raise Unsupported(f"a tensor is of {x.dtype}")
     if x.layout != torch.strided:
         raise Unsupported(f"a tensor has the layout {x.layout}")
+    if x.is_neg():
+        raise Unsupported("a tensor is a negated view")
     if not has_known_shape(x):
         raise Unsupported("a shape depends on a tensor's contents")
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ... import lowering as lw
 from ..._compiled_module import scatter_mode
 from ...lowering import Value, Window
+from ...lowering.types import is_float
 from .table import Call, Unsupported, rule
 
 Sizes = Sequence[int]
@@ -15,6 +16,8 @@ Sizes = Sequence[int]
 @rule("addmm baddbmm addmv")
 def add_product(call: Call, addend: Value | None, a: Value, b: Value, *, beta: float = 1, alpha: float = 1) -> Value:
     rows = call.context.unflattened(a) if b.rank == 2 and (addend is None or addend.rank <= 1) else a
+    if not is_float(call.dtype):
+        alpha, beta = int(alpha), int(beta)
     result = lw.matmul(rows, b)
     result = result if alpha == 1 else result * alpha
     if addend is not None and beta != 0:
@@ -116,6 +119,8 @@ def avg_pool(
     should_count_padding: bool = True,
     divisor: int | None = None,
 ) -> Value:
+    if not is_float(x.dtype):
+        raise Unsupported("it averages integers")
     window = _pool_window(call, sizes, strides, padding)
     images = lw.with_rank(x, len(window.sizes) + 2)
     if divisor is None:

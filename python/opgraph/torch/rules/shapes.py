@@ -148,6 +148,8 @@ def flip(call: Call, x: Value, axes: Sizes) -> Value:
 
 def _pad(x: Value, counts: Sizes, fill: float, mode: str) -> Value:
     """PyTorch lists both ends of the last axis first."""
+    if mode != "constant" and min(counts) < 0:
+        raise Unsupported("it both cuts and extends an axis")
     counts = [*counts, *[0] * (2 * x.rank - len(counts))]
     return lw.pad(x, counts[-2::-2], counts[::-2], fill, mode)
 
