@@ -51,6 +51,17 @@ Tensor AttentionScores::port(std::string_view name, bool is_transposed) {
                        : graph_.bound(value, value.dims, strides);
 }
 
+Tensor AttentionScores::bias() {
+  const ir::Value& value = piece_[node_.input("BIAS")];
+  if (node_.is(ops::kAttention) || value.dims[2] == sizes_.q_row_size) return port("BIAS");
+  // The backward pass (9.19) steps through the rows of a bias even if there is only one.
+  Dims dims = value.dims;
+  Dims strides = plausible_strides(value);
+  dims[2] = sizes_.q_row_size;
+  strides[2] = 0;
+  return graph_.bound(value, dims, strides);
+}
+
 Tensor AttentionScores::score_tensor(DataType type) {
   return graph_.intermediate(type, {sizes_.batch_size, sizes_.q_head_size, sizes_.q_row_size, sizes_.kv_row_size});
 }
@@ -83,7 +94,7 @@ Tensor AttentionScores::scores(const Tensor& q, const Tensor& transposed_k) {
   Tensor s = apply(CUDNN_POINTWISE_MUL, {multiply(q, transposed_k, score_tensor()), scale_});
   if (signed_scale_) s = apply(CUDNN_POINTWISE_MUL, {s, *signed_scale_});
   s = modify(ops::kScoreIn, ops::kScoreOut, s);
-  if (node_.has_input("BIAS")) s = apply(CUDNN_POINTWISE_ADD, {s, port("BIAS")});
+  if (node_.has_input("BIAS")) s = apply(CUDNN_POINTWISE_ADD, {s, bias()});
   if (node_.has_input("SLOPES")) {
     const Tensor row = index(s, 2, DataType::INT32);
     const Tensor distance = integer_step(CUDNN_POINTWISE_SUB, index(s, 3, DataType::INT32), row);

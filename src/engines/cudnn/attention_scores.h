@@ -39,6 +39,7 @@ class AttentionScores {
   Tensor dropout_mask();
 
  private:
+  Tensor bias();
   Tensor modify(ops::ModifierUid in, ops::ModifierUid out, const Tensor& x);
   Tensor modifier_value(ir::ValueId id);
   Tensor index(const Tensor& scores, int64_t axis, DataType compute_type);
