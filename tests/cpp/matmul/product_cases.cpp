@@ -183,6 +183,9 @@ std::vector<ProductCase> product_cases() {
       {"8-bit weights", "skinny", M{.a = {9, 80}, .n = 11, .weight_type = INT8}},
       {"4-bit weights", "skinny", M{.a = {2, 160}, .n = 8, .type = HALF, .weight_type = INT4}},
       {"FP8 weights", "skinny", M{.a = {3, 48}, .n = 8, .weight_type = FP8_E4M3}},
+      {"weights by rows", "skinny", M{.a = {3, 264}, .n = 40, .tail = BIAS_RESIDUAL, .transposed = ""}},
+      {"gated, by rows", "skinny",
+       M{.a = {2, 11, 72}, .n = 24, .type = HALF, .tail = GATED, .transposed = "", .b_batch = {2}, .count = 2}},
       {"few columns", "skinny", M{.a = {43, 24}, .n = 2, .tail = BIAS_RELU}},
 
       {"ragged tiles", "Hopper", M{.a = {3, 50, 72}, .n = 136, .tail = BIAS_RESIDUAL}},

@@ -1,45 +1,21 @@
 // A matmul of few rows. A block takes a few columns and its warps share out the depth. The weights go from memory
 // straight into the tensor cores' registers: a sum does not care which lane holds which k, so long as A agrees.
 //
-// Included after an Epilogue and the definitions of matmul/skinny.cpp.
+// Included after an Epilogue, the LaneWeights and the definitions of matmul/skinny.cpp.
 #pragma once
 
-#include "epilogue.cuh"
-#include "warp_instructions.cuh"
+#include "skinny_weights.cuh"
 
-constexpr int kLaneDepthSize = 128 / kBitSize<Weight>;
 constexpr int kStepDepthSize = 4 * kLaneDepthSize;
 constexpr int kRoundDepthSize = kWarpCount * kStageCount * kStepDepthSize;
 constexpr int kRowGroupCount = ceil_div(kRowCapacity, 8);
-constexpr int kColGroupCount = kTileColSize / 8;
 
-using Weights = Vector<Weight, kLaneDepthSize>;
 using Activations = Vector<Element, kLaneDepthSize>;
-
-/// The value of one weight. A small integer is put into the mantissa of 2^23, as the conversion instruction is slow.
-inline float weight_value(const Weights& weights, int idx) {
-  constexpr unsigned kTwoTo23 = 0x4B000000;
-  const unsigned word = weights.words[idx * kBitSize<Weight> / 32];
-  if (kIsSame<Weight, Int8>)
-    return __uint_as_float(__byte_perm(word ^ 0x80808080, kTwoTo23, 0x7440 + idx % 4)) - (0x1p23f + 128);
-  if (kIsSame<Weight, Uint8>) return __uint_as_float(__byte_perm(word, kTwoTo23, 0x7440 + idx % 4)) - 0x1p23f;
-  if (kIsSame<Weight, Int4>) return __uint_as_float(((word >> (idx % 8 * 4)) & 0xF) ^ (kTwoTo23 + 8)) - (0x1p23f + 8);
-  return weights[idx];
-}
-
-/// Weights `2 * idx` and `2 * idx + 1` as elements.
-inline unsigned weight_pair(const Weights& weights, int idx) {
-  if (kIsSame<Weight, Element>) return weights.words[idx % 4];
-  const float first = weight_value(weights, 2 * idx);
-  const float second = weight_value(weights, 2 * idx + 1);
-  if (kIsSame<Element, Bfloat16>) return __byte_perm(__float_as_uint(first), __float_as_uint(second), 0x7632);
-  return encode_pair<Element>(first, second);
-}
 
 /// Where a lane's rows of A and columns of B start. Those past the edge repeat the last, and their sums are dropped.
 struct Lines {
   const Element* a_ptrs[kRowGroupCount];
-  const Weight* b_ptrs[kProductCount][kColGroupCount];
+  LaneWeights::Source b[kProductCount];
 };
 
 using WarpSums = float[ceil_div(kRowGroupCount, 2)][kProductCount][kColGroupCount][4];
@@ -47,7 +23,7 @@ using WarpSums = float[ceil_div(kRowGroupCount, 2)][kProductCount][kColGroupCoun
 /// A lane's part of 64 bytes of each column.
 struct Step {
   Activations a[kRowGroupCount];
-  Weights b[kProductCount][kColGroupCount];
+  LaneWeights b[kProductCount];
 
   void fetch(const Lines& lines, Index depth_idx, Index depth_size) {
     if (!kHasWholeRounds && depth_idx >= depth_size) {
@@ -55,10 +31,7 @@ struct Step {
       return;
     }
 #pragma unroll
-    for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
-      const Weight* ptr = lines.b_ptrs[i / kColGroupCount][i % kColGroupCount];
-      b[i / kColGroupCount][i % kColGroupCount] = load_once<Weights>(ptr + depth_idx / kPerUnit<Weight>);
-    }
+    for (int i = 0; i < kProductCount; ++i) b[i].fetch(lines.b[i], depth_idx);
 #pragma unroll
     for (int i = 0; i < kRowGroupCount; ++i) a[i] = load_vector<kLaneDepthSize>(lines.a_ptrs[i], depth_idx);
   }
@@ -74,32 +47,14 @@ struct Step {
                                      a_pair(group_idx + 1, idx + 1)};
 #pragma unroll
         for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
-          const Weights& weights = b[i / kColGroupCount][i % kColGroupCount];
+          const LaneWeights& weights = b[i / kColGroupCount];
           multiply_add<Element>(sums[group_idx / 2][i / kColGroupCount][i % kColGroupCount], a_pairs,
-                                weight_pair(weights, idx), weight_pair(weights, idx + 1));
+                                weights.pair(i % kColGroupCount, idx), weights.pair(i % kColGroupCount, idx + 1));
         }
       }
     }
   }
 };
-
-inline Index first_col_idx() { return static_cast<Index>(blockIdx.x) * kTileColSize; }
-
-inline const Weight* column_ptr(const Sizes& sizes, const Weight* b_ptr, int product_idx, int tile_col_idx) {
-  const Index col_idx = least<Index>(first_col_idx() + tile_col_idx, sizes.col_size - 1);
-  return b_ptr + b_line_off(sizes, product_idx, blockIdx.y, col_idx) / kPerUnit<Weight>;
-}
-
-/// Keeps the memory busy while the kernel before this one ends.
-inline void prefetch_weights(const Sizes& sizes, const Weight* const (&b_ptrs)[kProductCount]) {
-#pragma unroll
-  for (int product_idx = 0; product_idx < kProductCount; ++product_idx) {
-    for (int i = threadIdx.x; i < sizes.prefetch_byte_size / 128 * kTileColSize; i += 32 * kWarpCount) {
-      const Weight* ptr = column_ptr(sizes, b_ptrs[product_idx], product_idx, i % kTileColSize);
-      prefetch_to_l2(reinterpret_cast<const char*>(ptr) + i / kTileColSize * 128);
-    }
-  }
-}
 
 inline void sum_over_depth(const Lines& lines, Index depth_size, WarpSums& sums) {
   Index depth_idx = threadIdx.x / 32 * kStageCount * kStepDepthSize + threadIdx.x % 4 * kLaneDepthSize;
@@ -139,10 +94,11 @@ inline void finish_columns(const WarpSums& warp_sums, const Epilogue& epilogue) 
     const Position at = {static_cast<Index>(blockIdx.y), i / kTileColSize, first_col_idx() + i % kTileColSize};
     if (at.col_idx >= sizes.col_size) continue;
     const Epilogue::Operands operands = epilogue.fetch(at);
+    const int sum_idx = LaneWeights::sum_idx(i % kTileColSize);
     Sums sums = {};
 #pragma unroll
     for (int j = 0; j < kWarpCount * kProductCount; ++j) {
-      sums[j % kProductCount][0] += shared[j / kProductCount][j % kProductCount][i / kTileColSize][i % kTileColSize];
+      sums[j % kProductCount][0] += shared[j / kProductCount][j % kProductCount][i / kTileColSize][sum_idx];
     }
     epilogue.finish(at, operands, sums);
   }
@@ -158,12 +114,10 @@ inline void multiply_columns(const Element* a_ptr, const Weight* const (&b_ptrs)
     lines.a_ptrs[i] = a_ptr + a_line_off(sizes, blockIdx.y, least<Index>(8 * i + line_idx, sizes.row_size - 1));
   }
 #pragma unroll
-  for (int i = 0; i < kProductCount * kColGroupCount; ++i) {
-    const int product_idx = i / kColGroupCount;
-    lines.b_ptrs[product_idx][i % kColGroupCount] =
-        column_ptr(sizes, b_ptrs[product_idx], product_idx, i % kColGroupCount * 8 + line_idx);
+  for (int i = 0; i < kProductCount; ++i) {
+    lines.b[i] = LaneWeights::source(sizes, b_ptrs[i], i);
+    LaneWeights::prefetch(sizes, b_ptrs[i], i);  // keeps the memory busy while the kernel before this one ends
   }
-  prefetch_weights(sizes, b_ptrs);
   wait_for_prior_grid();
   WarpSums sums = {};
   sum_over_depth(lines, sizes.depth_size, sums);

@@ -5,13 +5,21 @@
 
 inline unsigned shared_address(const void* ptr) { return static_cast<unsigned>(__cvta_generic_to_shared(ptr)); }
 
-/// A `Vector` of 16 aligned bytes of global memory that are read only once, and so bypass the L1 cache.
+/// A `Vector` of 4, 8 or 16 aligned bytes of global memory that are read only once, and so bypass the L1 cache.
 template <class Vector>
 inline Vector load_once(const void* ptr) {
   Vector vector;
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(vector.words[0]), "=r"(vector.words[1]), "=r"(vector.words[2]), "=r"(vector.words[3])
-               : "l"(ptr));
+  if constexpr (Vector::kWordCount == 1) {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.b32 %0, [%1];" : "=r"(vector.words[0]) : "l"(ptr));
+  } else if constexpr (Vector::kWordCount == 2) {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(vector.words[0]), "=r"(vector.words[1])
+                 : "l"(ptr));
+  } else {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(vector.words[0]), "=r"(vector.words[1]), "=r"(vector.words[2]), "=r"(vector.words[3])
+                 : "l"(ptr));
+  }
   return vector;
 }
 

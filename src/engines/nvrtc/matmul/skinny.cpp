@@ -39,10 +39,13 @@ MatmulShape skinny_shape(const ir::Graph& piece, const Device& device) {
     decline_unless(
         b.type == shape.b[0].type && bit_size(b.type) >= 4 && bit_size(b.type) <= 16 && holds_exactly(type, b.type),
         piece.label(b.value), " is ", b.type, "; the weights need one type that ", type, " holds exactly");
-    decline_unless(b.has_aligned_lines(piece, true) && shape.a.has_aligned_lines(piece, true) &&
-                       shape.depth_size % weights_per_access(shape) == 0,
-                   "the operands need k contiguous, in whole and aligned groups of 16 bytes");
+    const bool has_whole_rows = b.type == type && shape.col_size() % weights_per_access(shape) == 0;
+    decline_unless(b.depth_stride == shape.b[0].depth_stride && (b.is_along_depth() || has_whole_rows) &&
+                       b.has_aligned_lines(piece, b.is_along_depth()),
+                   "the weights need k contiguous, or n if they are ", type, ", in aligned groups of 16 bytes");
   }
+  decline_unless(shape.a.has_aligned_lines(piece, true) && shape.depth_size % weights_per_access(shape) == 0,
+                 "A needs k contiguous, in whole and aligned groups of 16 bytes");
   return shape;
 }
 
@@ -79,7 +82,10 @@ double skinny_time(const ir::Graph& piece, const MatmulShape& shape, const Skinn
   const int64_t wave_count = ceil_div(skinny_block_count(shape, tiling), device.core_count);
   constexpr double kLeastBlockTime = 0.3;
   const double block_time = std::max(static_cast<double>(block_byte_size) / core_rate, kLeastBlockTime);
-  const double memory_time = plan::byte_count(piece) / device.bytes_per_time;
+  // Short parts of rows suit the memory less well than whole columns.
+  const double row_penalty = (tiling.col_size < 32 ? 1.3 : 1.03) + (shape.row_size() > 8 ? 0.1 : 0);
+  const double memory_time =
+      plan::byte_count(piece) / device.bytes_per_time * (shape.b[0].is_along_depth() ? 1 : row_penalty);
   // The memory is not kept busy by the last blocks, so larger ones make a longer tail.
   return device.launch_time +
          std::max(0.9 * memory_time + 0.2 * block_time, static_cast<double>(wave_count) * block_time);
@@ -89,7 +95,8 @@ std::vector<plan::Offer> propose_skinny(const ir::Graph& piece, const plan::Targ
   const MatmulShape shape = skinny_shape(piece, target.device);
   const Epilogue epilogue(piece, shape.result);
   std::vector<plan::Offer> offers;
-  for (int64_t col_size = 8; col_size * std::ssize(shape.b) <= 32; col_size *= 2) {
+  // Part of a row is at least one sector.
+  for (int64_t col_size = shape.b[0].is_along_depth() ? 8 : 16; col_size * std::ssize(shape.b) <= 32; col_size *= 2) {
     const SkinnyTiling tiling = fit_skinny(shape, col_size, target.device);
     offers.push_back({.label = concat("skinny, ", col_size, " columns for each ", tiling.warp_count, " warps"),
                       .knobs = {col_size, tiling.warp_count, tiling.stage_count, tiling.prefetch_byte_size},
@@ -117,6 +124,7 @@ Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const 
   const int64_t round_depth_size = 4 * weights_per_access(shape) * tiling.warp_count * tiling.stage_count;
   const int64_t row_capacity = target.is_dynamic ? round_up(shape.row_size(), 8) : shape.row_size();
   sizes.define("depth_size", shape.depth_size);
+  sizes.define("b_depth_stride", shape.b[0].depth_stride);
   sizes.define("prefetch_byte_size", tiling.prefetch_byte_size);
   emit_constants(source, {{"kRowCapacity", row_capacity},
                           {"kTileColSize", tiling.col_size},
@@ -137,6 +145,10 @@ Program generate_skinny(const ir::Graph& piece, const plan::Knobs& knobs, const 
     parameters.emplace_back("const Weight* " + b_names.back(), Pointer{shape.b[i].value});
   }
   source.close();
+  source.line();
+  source.line("#include \"skinny_weights.cuh\"");
+  source.line();
+  source.line("using LaneWeights = ", shape.b[0].is_along_depth() ? "WeightsByColumn;" : "WeightsByRow;");
   source.line();
   source.line("#include \"skinny_matmul.cuh\"");
 

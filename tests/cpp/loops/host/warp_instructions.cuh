@@ -5,7 +5,7 @@
 
 template <class Vector>
 Vector load_once(const void* ptr) {
-  return reinterpreted<Vector>(*static_cast<const Access<4>*>(ptr));
+  return reinterpreted<Vector>(*static_cast<const Access<Vector::kWordCount>*>(ptr));
 }
 
 /// Of two pairs of words, each word holding two elements.
