@@ -12,11 +12,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import torch
 from onnx import numpy_helper
 from onnx.backend.test import BackendTest
 from onnx.backend.test.case.node import collect_testcases
-from torch.nn.functional import scaled_dot_product_attention
+from onnx.reference import ReferenceEvaluator
 
 from opgraph.onnx import UnsupportedModelError, backend
 
@@ -27,19 +26,27 @@ DEVICES = ["CPU", pytest.param("CUDA", marks=pytest.mark.gpu)]
 
 # These expect NumPy's float16 results, which round every step. Tensor cores round otherwise, and land two units in the
 # last place away, so on a GPU they are held to the float32 result instead.
-ROUNDED_ATTENTION = re.compile(r"test_attention_4d(_causal)?_fp16(_expanded)?")
+ROUNDED_ATTENTION = re.compile(r"test_attention_4d(_causal|_gqa_with_past_and_present)?_fp16(_expanded)?")
 
 
 def arrays(tensors):
     return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in tensors]
 
 
+def attention_in_float32(case, inputs):
+    names, outputs = ([each.name for each in ports] for ports in (case.model.graph.input, case.model.graph.output))
+    node = onnx.helper.make_node("Attention", names, outputs, is_causal=int("causal" in case.name))
+    results = ReferenceEvaluator(node).run(
+        None, {name: x.astype(np.float32) for name, x in zip(names, inputs, strict=True)}
+    )
+    return [result.astype(np.float16) for result in results]
+
+
 def run_case(case, device):
     prepared = backend.prepare(case.model, device)
     for inputs, expected in case.data_sets:
         if device != "CPU" and ROUNDED_ATTENTION.fullmatch(case.name):
-            q, k, v = (torch.from_numpy(x).float() for x in inputs)
-            expected = [scaled_dot_product_attention(q, k, v, is_causal="causal" in case.name).half().numpy()]
+            expected = attention_in_float32(case, inputs)
         BackendTest.assert_similar_outputs(arrays(expected), prepared.run(arrays(inputs)), case.rtol, case.atol)
 
 
