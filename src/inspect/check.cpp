@@ -40,7 +40,7 @@ std::vector<HostCopy> run_reference(const ir::Graph& piece, std::vector<HostCopy
 
 /// Scales each number of the inputs by up to `error` either way, the same on every call.
 std::vector<HostCopy> disturb(std::vector<HostCopy> arguments, size_t input_count, double error) {
-  std::minstd_rand random;  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::minstd_rand random;
   std::uniform_real_distribution factor(1 - error, 1 + error);
   for (HostCopy& input : std::span(arguments).first(input_count)) {
     if (!is_float(input.type())) continue;
