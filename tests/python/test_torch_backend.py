@@ -112,6 +112,16 @@ def test_shapes_and_numbers_that_depend_on_contents_fall_back(device):
     assert "a shape depends on a tensor's contents" in {each.reason for each in report.fallbacks}
 
 
+def test_arguments_that_a_rule_cannot_take_fall_back():
+    def odd(x, i):
+        return x[0, 0].index_add(0, i[0, :1] * 0, x[0, 1]), F.pad(x, (-4, 5), "replicate"), F.avg_pool1d(i, 2)
+
+    inputs = torch.randn(2, 4), torch.tensor([[1, 2, 3, 4]])
+    function, report = compiled(odd)
+    torch.testing.assert_close(function(*inputs), odd(*inputs))
+    assert [each.op.split(".")[1] for each in report.fallbacks] == ["index_add", "replication_pad1d", "avg_pool2d"]
+
+
 def test_one_trace_serves_every_batch_and_length(device):
     layer = perceptron(device)
 

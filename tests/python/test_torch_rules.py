@@ -230,8 +230,17 @@ def test_pools_and_resizing(floats):
                 F.interpolate(x, scale_factor=2),
                 F.interpolate(x, (5, 9), mode="bilinear"),
             ),
-            *(F.avg_pool2d(fixed, 3, 2, 1, True, False), F.avg_pool2d(fixed, 2, divisor_override=3)),
-            *(F.adaptive_avg_pool2d(fixed, (7, 2)), F.max_pool1d(fixed[0], 2), F.pixel_shuffle(x, 2)),
+            *(
+                F.avg_pool2d(fixed, 3, 2, 1, True, False),
+                F.avg_pool2d(x[0], 2, divisor_override=3),
+                F.avg_pool2d(x, 3, 2, 1),
+            ),
+            *(
+                F.adaptive_avg_pool2d(fixed, (7, 2)),
+                F.adaptive_avg_pool2d(fixed, (3, 4)),
+                F.max_pool1d(fixed[0], 2),
+                F.pixel_shuffle(x, 2),
+            ),
         ]
 
     assert_like_eager(function, floats(2, 4, 7, 6), rtol=1e-4, atol=1e-4)
@@ -280,6 +289,22 @@ def test_attention_inside_a_module_of_pytorch(floats, device, kernel):
     x, memory = floats(6, 2, 32).detach(), floats(8, 2, 32).detach()
     with sdpa_kernel(kernel or [SDPBackend.MATH, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]):
         assert_like_eager(lambda x: layer(x, memory, memory, need_weights=False)[0], x, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("activation", "is_norm_first"), [("relu", False), ("gelu", True)])
+def test_the_fused_inference_of_an_encoder_layer(floats, device, activation, is_norm_first):
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 48, 0.0, activation, batch_first=True, norm_first=is_norm_first)
+    layer, x = layer.to(device), floats(2, 6, 32).detach()
+    padding, causal = torch.arange(12, device=device).view(2, 6) > 9, x.new_ones(6, 6).triu(1).bool()
+
+    def function(x):
+        attended = layer.self_attn(x, x, x, padding, need_weights=False)[0]
+        return attended, layer(x), layer(x, src_key_padding_mask=padding), layer(x, causal)
+
+    expected = function(x)  # in training, the layer is spelt out
+    layer.eval()
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(function, strict=True)[0](x), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_random_numbers_have_their_distributions(floats):

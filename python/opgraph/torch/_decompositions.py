@@ -25,7 +25,7 @@ _NAMES = """
     huber_loss_backward binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits
 
     upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_nearest2d_backward upsample_linear1d
-    upsample_bilinear2d upsample_bicubic2d reflection_pad1d_backward reflection_pad2d_backward
+    upsample_bilinear2d upsample_bicubic2d _adaptive_avg_pool2d reflection_pad1d_backward reflection_pad2d_backward
 """
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import fx
@@ -21,12 +22,22 @@ from ._replay import Access, Replayer, Tensors
 from ._support import COPY_BACK
 from ._translation import Translation
 
+Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
+
 _ALIGNMENT = 16
 _LEAST_REPLAYED_NODES = 4  # fewer are launched as quickly as a CUDA graph is
 
 # The library may have to copy an input that a graph overwrites, into memory that slows a CUDA graph down. So on a GPU,
 # small inputs such as counters get their new values afterwards.
 _LARGEST_DEFERRED_BYTE_SIZE = 16 << 10
+
+
+def _allocate(layouts: Sequence[Layout], device: torch.device) -> list[torch.Tensor]:
+    """As Inductor does, in a third of the time of `torch.empty_strided`. A training step has hundreds of outputs."""
+    if device.type == "cpu":
+        return list(itertools.starmap(torch._C._dynamo.guards._empty_strided_cpu, layouts))
+    with torch.cuda.device(device.index):
+        return list(itertools.starmap(torch._C._dynamo.guards._empty_strided_cuda, layouts))
 
 
 def _aligned_like(port: tensor, x: torch.Tensor) -> tensor:
@@ -55,7 +66,7 @@ class Plan:
         self._launch = Launch(self.graph, self._device)
         self._input_ports: dict[int, tensor] = {}  # by the position of the argument
         self._accesses: list[Access] = []  # for each buffer
-        self._allocations: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
+        self._allocations: list[Layout] = []
         self._declare(region, arguments)
         self._build(options)
         self._run: Callable[[Tensors], None] = self._launch
@@ -64,10 +75,7 @@ class Plan:
 
     def __call__(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         buffers = [arguments[position] for position in self._input_ports]
-        buffers += [
-            torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
-            for shape, strides, dtype in self._allocations
-        ]
+        buffers += _allocate(self._allocations, self._device)
         self._run(buffers)
         return [buffers[position] for position in self._result_positions]
 
@@ -130,5 +138,5 @@ class Plan:
         if torch.are_deterministic_algorithms_enabled():
             self.graph.deselect_numeric_notes([numerical_note.NONDETERMINISTIC])
         self.graph.build_plans()
-        self._allocations.append(([self.graph.get_workspace_size()], [1], torch.uint8))
+        self._allocations.append(((self.graph.get_workspace_size(),), (1,), torch.uint8))
         self._accesses.append(Access.SCRATCH)

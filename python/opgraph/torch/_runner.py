@@ -27,7 +27,7 @@ def _precision_settings(region: Region) -> list[Any]:
             name = getattr(node.target, "_opname", "")
             if name.startswith("convolution"):
                 settings.add(torch.backends.cudnn.conv)
-            elif name.endswith(("mm", "mv")) or "attention" in name:
+            elif name.endswith(("mm", "mv")) or "attention" in name or "transformer" in name:
                 settings.add(torch.backends.cuda.matmul)
     return list(settings)
 

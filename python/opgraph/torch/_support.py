@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import fx
 
-from .._compiled_module import cudnnGraphNotSupportedError
 from .._handles import shared_handle
 from .._pygraph import pygraph
 from ..datatypes import _library_type
@@ -131,8 +130,10 @@ def _rehearse(node: fx.Node) -> None:
                 _check_result(value, hinted_layout(example)[0])
         if tensors_of(node):
             translation.builder.graph.validate()
-    except (ValueError, RuntimeError, cudnnGraphNotSupportedError) as error:
-        raise Unsupported(str(error)) from None
+    except Unsupported:
+        raise
+    except Exception as error:  # PyTorch takes many odd arguments, and none should stop a model
+        raise Unsupported(f"its rule raises {type(error).__name__}: {error}") from None
 
 
 def _check_result(value: Value, shape: list[int]) -> None:

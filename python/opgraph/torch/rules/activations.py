@@ -8,8 +8,8 @@ from ...lowering.value import real
 from .table import Call, Formula, enter, rule
 
 
-def _activation(function: Formula, call: Call, x: Value, *settings: float) -> Value:
-    return function(lw.cast(x, call.dtype), *settings)
+def _activation(function: Formula, call: Call, x: Value) -> Value:
+    return function(lw.cast(x, call.dtype))
 
 
 _ACTIVATIONS: dict[str, Formula] = {
@@ -19,11 +19,19 @@ _ACTIVATIONS: dict[str, Formula] = {
     "silu": lw.silu,
     "hardsigmoid": lw.hard_sigmoid,
     "hardswish": lw.hard_swish,
-    "leaky_relu": lambda x, slope=0.01: lw.leaky_relu(x, slope),
-    "hardtanh": lambda x, low=-1, high=1: lw.clip(x, low, high),
 }
 
 enter(_ACTIVATIONS, _activation)
+
+
+@rule("leaky_relu")
+def leaky_relu(call: Call, x: Value, slope: float = 0.01) -> Value:
+    return lw.leaky_relu(x, slope)
+
+
+@rule("hardtanh")
+def hardtanh(call: Call, x: Value, low: float = -1, high: float = 1) -> Value:
+    return lw.clip(x, low, high)
 
 
 @rule("gelu")

@@ -14,7 +14,7 @@ from .. import _attention  # noqa: F401 - it defines the ops
 from .table import Call, Unsupported, rule
 
 
-def _bias(call: Call, mask: Value | None, q: Value) -> Value | None:
+def attention_bias(call: Call, mask: Value | None, q: Value) -> Value | None:
     """A mask without its repeats, and None if it changes no score."""
     while mask in call.context.expanded_from:
         mask = call.context.expanded_from[mask]
@@ -44,7 +44,7 @@ def attention(
     scale: float | None,
     axis_order: Sequence[int],
 ) -> Sequence[Value]:
-    operands = q, k, v, _bias(call, mask, q), scale
+    operands = q, k, v, attention_bias(call, mask, q), scale
     options: dict[str, Any] = {"use_causal_mask": is_causal, "dropout": _dropout(call, seed, probability)}
     return lw.attention_with_stats(*operands, **options) if call.is_used(1) else [lw.attention(*operands, **options)]
 
@@ -68,7 +68,7 @@ def attention_backward(
     if mask is not None and call.is_used(3):
         along_mask = builder.graph.tensor(mask.shape, row_major_strides(mask.shape), mask.dtype, is_virtual=True)
     else:
-        mask = _bias(call, mask, q)
+        mask = attention_bias(call, mask, q)
     made = builder.graph.sdpa_backward(
         q.tensor,
         k.tensor,
@@ -96,7 +96,7 @@ def pytorch_attention(call: Call, *arguments: Any, **keywords: Any) -> list[Valu
     names = [argument.name for argument in call.node.target._schema.arguments]
     given = dict(zip(names, arguments, strict=False)) | keywords
     if given.get("dropout_p") or any(user.args[1] > 0 for user in call.node.users):
-        raise Unsupported("opgraph trains the attention that a model asks of scaled_dot_product_attention itself")
+        raise Unsupported("in training, opgraph takes only the model's own calls of scaled_dot_product_attention")
     q, k, v = arguments[:3]
-    mask = _bias(call, given.get("attn_mask", given.get("attn_bias")), q)
+    mask = attention_bias(call, given.get("attn_mask", given.get("attn_bias")), q)
     return [lw.attention(q, k, v, mask, given.get("scale"), use_causal_mask=given.get("is_causal", False))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ... import lowering as lw
@@ -130,8 +131,22 @@ def avg_pool(
     return lw.reshape(y, y.shape[-x.rank :])
 
 
-@rule("_adaptive_avg_pool2d")
-def adaptive_avg_pool(call: Call, x: Value, counts: Sizes) -> Value:
-    if any(count == 0 or size % count for size, count in zip(x.shape[-2:], counts, strict=True)):
+@rule("avg_pool2d_backward")
+def avg_pool_backward(
+    call: Call,
+    gradient: Value,
+    x: Value,
+    sizes: Sizes,
+    strides: Sizes,
+    padding: Sizes,
+    ceil_mode: bool,
+    should_count_padding: bool,
+    divisor: int | None,
+) -> Value:
+    """The gradient of a depthwise convolution with a filter of ones."""
+    window = _pool_window(call, sizes, strides, padding)
+    if ceil_mode or (any(window.before) and not should_count_padding):
         raise Unsupported("its windows differ in size")
-    return avg_pool(call, x, [size // count for size, count in zip(x.shape[-2:], counts, strict=True)])
+    images, shares = lw.with_rank(x, 4), lw.with_rank(gradient / (divisor or math.prod(window.sizes)), 4)
+    ones = call.builder.full((images.shape[1], 1, *window.sizes), 1.0, x.dtype)
+    return lw.reshape(lw.conv_input_gradient(shares, ones, images.shape, window), x.shape)
