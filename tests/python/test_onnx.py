@@ -124,6 +124,14 @@ def test_shape_arithmetic_leaves_no_kernel_or_argument(device):
     assert re.search(r"\b1 kernel", model.graph().explain())
 
 
+def test_equal_constant_nodes_may_want_different_outputs(device):
+    text = """g () => (float a, int64 i) {
+        a, "" = MaxPool <kernel_shape = [8]> (w)  b, i = MaxPool <kernel_shape = [8]> (w) }"""
+    results = opgraph.onnx.compile(parse(text, w=W[None]), device).run({})
+    close(results["a"][0, :, 0], W.max(1))
+    close(results["i"][0, :, 0], W.argmax(1) + 8 * np.arange(16))
+
+
 def test_a_long_chain_of_constants_folds(device):
     steps = " ".join(f"c{step + 1} = Add (c{step}, one)" for step in range(700))
     text = f"g (float[1] x) => (float y) {{ {steps} y = Tile (x, c700) }}"

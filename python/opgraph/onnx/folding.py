@@ -112,11 +112,8 @@ class Lowering:
 
     def _make(self, tensor: Tensor) -> Value:
         is_number = math.prod(tensor.shape) == 1
-        if (
-            tensor.step
-            and tensor.array is None
-            and not (is_number and self._should_fold_numbers and not tensor.sources)
-        ):
+        should_fold = is_number and self._should_fold_numbers and not tensor.sources
+        if tensor.step and tensor.array is None and not should_fold:
             return self.results(tensor.step)[tensor.port]
         array = tensor.elements()
         if array.size <= 1:

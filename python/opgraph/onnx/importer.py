@@ -103,7 +103,7 @@ class Importer:
         """The results of an operator that is lowered."""
         if any(operand.sources for operand in operands if operand):
             return self._results(Step(node, operands), self.lowering)
-        key = (node.op, node.version, len(node.outputs), *map(_hashable, node.attributes.items()), *operands)
+        key = (node.op, node.version, *map(bool, node.outputs), *map(_hashable, node.attributes.items()), *operands)
         if key not in self._known:
             self._known[key] = self._results(Step(node, operands), self._sketch)
         return self._known[key]
@@ -113,7 +113,7 @@ class Importer:
         sources = frozenset().union(*(operand.sources for operand in step.operands if operand))
         depth = 1 + max((operand.depth for operand in pending), default=0)
         values = lowering.results(step)
-        if len(values) < len(step.node.outputs) and any(step.node.outputs[len(values) :]):
+        if any(step.node.outputs[len(values) :]):
             raise UnsupportedModelError(f"opgraph does not support more than {len(values)} of its outputs")
         results = [
             Tensor(value.shape, value.dtype, name, None, step, port, sources, depth)

@@ -85,7 +85,9 @@ class Program:
 def _as_buffer(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         return to_buffer(array)
-    return array.detach().contiguous() if _is_torch_tensor(array) else array.copy(order="C")
+    if _is_torch_tensor(array):
+        return array.detach().contiguous()
+    return array if array.flags.c_contiguous else array.copy(order="C")
 
 
 def _allocate(arrays: Arrays, shape: tuple[int, ...], dtype: data_type) -> Any:
