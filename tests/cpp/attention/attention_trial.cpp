@@ -4,18 +4,23 @@
 //   layout=bshd, gaps or transposed; unaligned; ragged; page=SIZE; lq and lkv (lists), nan_padding
 //   left, right, bottom_right, blocks; bias=DIMS (bias_type, hidden_row); slopes; sink; modifier=cap or table
 //   dropout=P (dump); mask; stats; extras (every other port); keeps_nan; deterministic
+#include "attention/attention_trial.h"
+
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
+#include <random>
 
-#include "attention/attention_oracle.h"
-#include "attention/trial.h"
 #include "core/text.h"
 #include "ops/attention_dropout.h"
 #include "ops/ops.h"
+#include "ops/ports.h"
+#include "ops/random.h"
 
-namespace opgraph::trials {
+namespace opgraph::testing {
 namespace {
 
 using enum DataType;
@@ -34,24 +39,45 @@ ops::AttentionSizes sizes_of(const Options& options) {
           options.integer("dv", options.integer("d", 64))};
 }
 
+double tolerance_of(DataType type) {
+  if (type == DOUBLE) return 1e-12;
+  if (type == FLOAT) return 2e-5;
+  return type == HALF ? 5e-3 : 4e-2;
+}
+
+/// cuDNN's dropout mask over scores with these dims, which the reference engine does not draw.
+std::vector<double> cudnn_mask(const Dims& dims, double probability, int64_t seed, int64_t offset) {
+  std::vector<double> mask(volume(dims));
+  for (int64_t position = 0; position < std::ssize(mask); ++position) {
+    const int64_t i = position / dims[3] % dims[2];
+    const int64_t j = position % dims[3];
+    const uint64_t lane = position / dims[3] / dims[2] * 32 + j % 8 * 4 + i % 8 / 2;
+    const auto [x, y, z, w] =
+        formulas::random_block(seed, j / 16 * ceil_div(dims[2], 16) + i / 16, (offset + lane) / 4, 7);
+    const unsigned bits = std::array{x, y, z, w}[i / 8 % 2 * 2 + j / 8 % 2] >> (i % 2 * 16) & 0xFFFF;
+    mask[position] = static_cast<float>(bits) <= static_cast<float>(1 - probability) * 65536 ? 1 : 0;
+  }
+  return mask;
+}
+
 class AttentionMaker {
  public:
-  AttentionMaker(const Options& options, bool has_values) : options_(options), has_values_(has_values) {}
+  AttentionMaker(const Options& options, const Device& device, bool has_values)
+      : options_(options), has_values_(has_values), trial_{.target = {device, options.has("tf32")}} {}
 
-  Trial make() && {
+  PieceTrial make() && {
     set_attributes();
     add_inputs();
     add_score_terms();
     add_dropout();
     if (options_.has("modifier")) add_modifier();
-    if (has_values_) oracle_.forward();
     if (is_backward_) {
       add_backward();
     } else {
       add_forward();
     }
     if (options_.has("dump")) add_output("RNG_DUMP", FLOAT, per_query(sizes_.kv_row_size));
-    trial_.should_allow_tf32 = options_.has("tf32");
+    if (has_values_) trial_.expected = reference_results(node_);
     const bool has_float_scores = type_ == DOUBLE && options_.has("modifier");
     trial_.tolerance = tolerance_of(options_.has("tf32") ? BFLOAT16 : (has_float_scores ? FLOAT : type_));
     trial_.piece.nodes.push_back(node_);
@@ -74,8 +100,30 @@ class AttentionMaker {
     return index_of_item(list, port).has_value();
   }
 
-  int64_t length(const std::string& port, int64_t b) {
-    return is_listed(port, "K, V, DK, DV, K_FOR_DQ") ? oracle_.kv_length(b) : oracle_.q_length(b);
+  double normal() { return std::normal_distribution<>()(random_); }
+  int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
+
+  int64_t length(const std::string& port, int64_t b) const {
+    const bool is_of_keys = is_listed(port, "K, V, DK, DV, K_FOR_DQ");
+    const int64_t size = is_of_keys ? sizes_.kv_row_size : sizes_.q_row_size;
+    const Dims lengths = options_.list(is_of_keys ? "lkv" : "lq", {size});
+    return std::clamp<int64_t>(lengths[b % lengths.size()], 0, size);
+  }
+
+  Results reference_results(ir::Node node) const {
+    if (!options_.has("dropout") || !ops::draws_as_cudnn(trial_.piece, node, trial_.target.device)) {
+      return trial_.reference_results(node);
+    }
+    const Dims dims = per_query(sizes_.kv_row_size);
+    const std::vector<double> mask = cudnn_mask(dims, options_.real("dropout"), seed_, offset_);
+    PieceTrial masked = trial_;
+    node.set_input("DROPOUT_MASK", masked.add(laid_out("mask", FLOAT, dims)));
+    node.set_input("DROPOUT_SCALE", masked.add(laid_out("scale", DOUBLE, {1, 1, 1, 1})));
+    for (int64_t off = 0; off < std::ssize(mask); ++off) masked.set(node.input("DROPOUT_MASK"), off, mask[off]);
+    masked.set(node.input("DROPOUT_SCALE"), 0, 1 / (1 - options_.real("dropout")));
+    Results results = masked.reference_results(node);
+    if (node.has_output("RNG_DUMP")) results[node.output("RNG_DUMP")] = mask;
+    return results;
   }
 
   void set_attributes() {
@@ -109,9 +157,8 @@ class AttentionMaker {
 
   void add_integers(const std::string& port, DataType type, const Dims& dims, const Dims& values) {
     const ir::ValueId id = trial_.add(laid_out(port, type, dims));
-    Array& array = oracle_.arrays.insert_or_assign(port, Array(dims)).first->second;
     for (int64_t off = 0; off < volume(dims); ++off) {
-      array.row(0, 0, 0)[off] = trial_.set(id, off, static_cast<double>(values[off % values.size()]));
+      trial_.set(id, off, static_cast<double>(values[off % values.size()]));
     }
     node_.set_input(port, id);
   }
@@ -139,7 +186,7 @@ class AttentionMaker {
     const int64_t page_count = ceil_div(dims[2], page_size);
     Dims table(dims[0] * page_count);
     std::iota(table.begin(), table.end(), 0);
-    for (int64_t i = 1; i < std::ssize(table); ++i) std::swap(table[i], table[trial_.below(i + 1)]);
+    for (int64_t i = 1; i < std::ssize(table); ++i) std::swap(table[i], table[below(i + 1)]);
     const Placed pages = place_strided(laid_out(port, type_, {std::ssize(table), dims[1], page_size, dims[3]}));
     Dims entries = table;
     for (int64_t i = 0; i < std::ssize(table) && options_.has("nan_padding"); ++i) {
@@ -157,39 +204,31 @@ class AttentionMaker {
     return is_ragged ? place_ragged(laid_out(port, type, dims)) : place_strided(laid_out(port, type, dims));
   }
 
-  /// Calls `body(index, offset, the oracle's element)` for what is in memory.
-  void for_each_element(const std::string& port, const Placed& placed,
-                        const std::function<void(Index, int64_t, double&)>& body) {
-    Array& array = oracle_.arrays.at(port);
-    const Dims& dims = array.dims();
-    for (int64_t row = 0; row < dims[0] * dims[1] * dims[2]; ++row) {
+  /// Gives each element that is in memory the value `draw(index)`, unless it is padding that must stay NaN.
+  void fill(const std::string& port, const Placed& placed, const Dims& dims, const std::function<double(Index)>& draw) {
+    const bool has_nan_padding = options_.has("nan_padding") && is_listed(port, "Q, K, V, O, DO");
+    const int64_t col_stride = trial_.piece[placed.id].strides[3];
+    for (int64_t row = 0; has_values_ && row < dims[0] * dims[1] * dims[2]; ++row) {
       Index at = {row / dims[2] / dims[1], row / dims[2] % dims[1], row % dims[2], 0};
       const std::optional<int64_t> row_off = placed.offset(at);
-      double* values = array.row(at[0], at[1], at[2]);
-      const int64_t col_stride = trial_.piece[placed.id].strides[3];
-      for (; row_off && at[3] < dims[3]; ++at[3]) body(at, *row_off + at[3] * col_stride, values[at[3]]);
+      if (!row_off || (has_nan_padding && at[2] >= length(port, at[0]))) continue;
+      for (; at[3] < dims[3]; ++at[3]) trial_.set(placed.id, *row_off + at[3] * col_stride, draw(at));
     }
   }
 
-  /// An input with the values that `draw` gives, or if that is empty with those that the oracle has computed.
-  ir::ValueId add_values(const std::string& port, DataType type, const Dims& dims, std::function<double(Index)> draw) {
+  ir::ValueId add_values(const std::string& port, DataType type, const Dims& dims,
+                         const std::function<double(Index)>& draw) {
     const Placed placed = place(port, type, dims);
-    if (!has_values_) return placed.id;
-    oracle_.arrays.try_emplace(port, dims);
-    const bool has_nan_padding = options_.has("nan_padding") && is_listed(port, "Q, K, V, O, DO");
-    for_each_element(port, placed, [&](Index at, int64_t off, double& element) {
-      if (has_nan_padding && at[2] >= length(port, at[0])) return;
-      element = trial_.set(placed.id, off, draw ? draw(at) : element);
-    });
+    fill(port, placed, dims, draw);
     return placed.id;
   }
 
-  void add_input(const std::string& port, DataType type, const Dims& dims, std::function<double(Index)> draw) {
-    node_.set_input(port, add_values(port, type, dims, std::move(draw)));
+  void add_input(const std::string& port, DataType type, const Dims& dims, const std::function<double(Index)>& draw) {
+    node_.set_input(port, add_values(port, type, dims, draw));
   }
 
   void add_normal(const std::string& port, DataType type, const Dims& dims) {
-    add_input(port, type, dims, [this](Index /*at*/) { return trial_.normal(); });
+    add_input(port, type, dims, [this](Index /*at*/) { return normal(); });
   }
 
   void add_scalar(const std::string& port, double value, ir::Storage storage = ir::Storage::DEVICE) {
@@ -198,15 +237,10 @@ class AttentionMaker {
     scalar.constant = Scalar::of(FLOAT, value);
     node_.set_input(port, scalar.is_constant() ? trial_.piece.add(scalar) : trial_.add(scalar));
     if (!scalar.is_constant()) trial_.set(node_.input(port), 0, value);
-    oracle_.arrays.emplace(port, Array(scalar.dims, scalar.constant.as_double()));
   }
 
   void add_output(const std::string& port, DataType type, const Dims& dims) {
-    const Placed placed = place(port, type, dims);
-    node_.set_output(port, placed.id);
-    if (!has_values_) return;
-    for_each_element(port, placed,
-                     [&](Index /*at*/, int64_t off, double& value) { trial_.expect(placed.id, off, value); });
+    node_.set_output(port, place(port, type, dims).id);
   }
 
   void add_inputs() {
@@ -229,7 +263,7 @@ class AttentionMaker {
       add_input("BIAS", options_.type("bias_type", result_type_), options_.list("bias"), [this](Index at) {
         const bool is_hidden =
             options_.has("hidden_row") && (at[2] == options_.integer("hidden_row") || at[3] % 3 == 0);
-        return is_hidden ? -std::numeric_limits<double>::infinity() : trial_.normal();
+        return is_hidden ? -std::numeric_limits<double>::infinity() : normal();
       });
     }
     if (options_.has("slopes")) add_input("SLOPES", FLOAT, heads, [](Index at) { return std::exp2(-4 - at[1]); });
@@ -237,18 +271,17 @@ class AttentionMaker {
     if (options_.has("blocks")) {
       const Dims dims = {sizes_.batch_size, sizes_.q_head_size, ceil_div(sizes_.q_row_size, 128),
                          ceil_div(sizes_.kv_row_size, 128 * 8)};
-      add_input("BLOCK_MASK", UINT8, dims, [this](Index /*at*/) { return trial_.below(256); });
+      add_input("BLOCK_MASK", UINT8, dims, [this](Index /*at*/) { return below(256); });
     }
   }
 
   void add_dropout() {
     if (options_.has("dropout")) {
-      oracle_.draws_as_cudnn = ops::draws_as_cudnn(trial_.piece, node_, first_gpu().value_or(Device()));
-      add_integers("SEED", INT64, {1, 1, 1, 1}, {options_.integer("seed", 123456789012)});
-      add_integers("OFFSET", INT64, {1, 1, 1, 1}, {options_.integer("offset", 789)});
+      add_integers("SEED", INT64, {1, 1, 1, 1}, {seed_});
+      add_integers("OFFSET", INT64, {1, 1, 1, 1}, {offset_});
     }
     if (options_.has("mask")) {
-      add_input("DROPOUT_MASK", result_type_, per_query(sizes_.kv_row_size), [this](Index) { return trial_.below(2); });
+      add_input("DROPOUT_MASK", result_type_, per_query(sizes_.kv_row_size), [this](Index) { return below(2); });
       add_scalar("DROPOUT_SCALE", 2, ir::Storage::HOST);
     }
   }
@@ -284,25 +317,15 @@ class AttentionMaker {
       const ir::ValueId half = apply(MUL, {score(ops::kScoreIn), number(0.5)});
       apply(MUL, {apply(TANH_FWD, {half}), number(2)}, ops::kScoreOut);
       if (is_backward_) apply(TANH_BWD, {score(ops::kGradientIn), half}, ops::kGradientOut);
-      oracle_.modify = [](double s, int64_t /*h*/, int64_t /*i*/, int64_t /*j*/) { return 2 * std::tanh(s / 2); };
-      oracle_.derivative = [](double s, int64_t /*h*/, int64_t /*i*/, int64_t /*j*/) {
-        return std::pow(std::cosh(s / 2), -2);
-      };
     } else {
       const Dims dims = {1, sizes_.q_head_size, 1, sizes_.kv_row_size};
-      node_.inputs.push_back(add_values("table", HALF, dims, [this](Index) { return 1 + trial_.normal() / 4; }));
+      node_.inputs.push_back(add_values("table", HALF, dims, [this](Index) { return 1 + normal() / 4; }));
       ir::Value captured = trial_.piece[node_.inputs.back()];
       captured.uid = ops::kFirstCapture;
       const ir::ValueId table = graph.add(captured);
       const ir::ValueId shift = apply(MUL, {apply(GEN_INDEX, {}), number(1.0 / 16)});
       apply(SUB, {apply(MUL, {score(ops::kScoreIn), table}), shift}, ops::kScoreOut);
       if (is_backward_) apply(MUL, {score(ops::kGradientIn), table}, ops::kGradientOut);
-      oracle_.derivative = [this](double /*s*/, int64_t h, int64_t /*i*/, int64_t j) {
-        return oracle_.arrays.at("table")(0, h, 0, j);
-      };
-      oracle_.modify = [this](double s, int64_t h, int64_t i, int64_t j) {
-        return s * oracle_.derivative(s, h, i, j) - static_cast<double>(i) / 16;
-      };
     }
     node_.subgraph = std::make_shared<ir::Graph>(std::move(graph));
   }
@@ -310,7 +333,6 @@ class AttentionMaker {
   void add_forward() {
     if (options_.has("extras")) {
       add_scalar("O_SCALE", 0.5);
-      if (has_values_) oracle_.forward();
       for (const char* port : {"MAX", "SUM_EXP", "ROW_AMAX_P", "ROW_AMAX_O"})
         add_output(port, real_type_, per_query(1));
     }
@@ -318,9 +340,25 @@ class AttentionMaker {
     if (options_.has("stats")) add_output("STATS", real_type_, per_query(1));
   }
 
+  /// The inputs O and STATS of a backward node, as the forward node on the same operands gives them.
+  void add_forward_results() {
+    const Placed o = place("O", result_type_, per_query(sizes_.v_col_size));
+    const Placed stats = place("STATS", real_type_, per_query(1));
+    node_.set_input("O", o.id).set_input("STATS", stats.id);
+    if (!has_values_) return;
+
+    ir::Node forward(ops::kAttention);
+    for (const ir::Port& port : forward.op->inputs) forward.set_input(port.name, ops::value_on(node_, port.name));
+    for (const ir::AttributeSpec& spec : forward.op->attributes) forward.set(spec.name, node_.attribute(spec.name));
+    for (const ir::ValueId capture : node_.extra_inputs()) forward.inputs.push_back(capture);
+    forward.subgraph = node_.subgraph;
+    const Results results = reference_results(forward.set_output("O", o.id).set_output("STATS", stats.id));
+    fill("O", o, per_query(sizes_.v_col_size), [&](Index at) { return results.at(o.id)[*o.offset(at)]; });
+    fill("STATS", stats, per_query(1), [&](Index at) { return results.at(stats.id)[*stats.offset(at)]; });
+  }
+
   void add_backward() {
-    add_input("O", result_type_, per_query(sizes_.v_col_size), {});
-    add_input("STATS", real_type_, per_query(1), {});
+    add_forward_results();
     add_normal("DO", type_, per_query(sizes_.v_col_size));
     if (options_.has("extras")) {
       double scale = 0.5;
@@ -330,7 +368,6 @@ class AttentionMaker {
       add_normal("K_FOR_DQ", type_, k_dims());
       add_normal("DO_FOR_DV", type_, per_query(sizes_.v_col_size));
     }
-    if (has_values_) oracle_.backward();
     add_output("DQ", result_type_, per_query(sizes_.qk_col_size));
     add_output("DK", result_type_, k_dims());
     add_output("DV", result_type_, v_dims());
@@ -350,13 +387,17 @@ class AttentionMaker {
   DataType result_type_ = is_fp8(type_) ? BFLOAT16 : type_;
   DataType real_type_ = arithmetic_type(type_);
   ops::AttentionSizes sizes_ = sizes_of(options_);
-  Trial trial_;
+  int64_t seed_ = options_.integer("seed", 123456789012);
+  int64_t offset_ = options_.integer("offset", 789);
+  std::mt19937 random_{1};
+  PieceTrial trial_;
   ir::Node node_{is_backward_ ? ops::kAttentionBackward : ops::kAttention};
-  AttentionOracle oracle_{node_, sizes_};
 };
 
 }  // namespace
 
-Trial attention_trial(const Options& options, bool has_values) { return AttentionMaker(options, has_values).make(); }
+PieceTrial attention_trial(const Options& options, const Device& device, bool has_values) {
+  return AttentionMaker(options, device, has_values).make();
+}
 
-}  // namespace opgraph::trials
+}  // namespace opgraph::testing

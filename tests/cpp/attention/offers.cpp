@@ -1,15 +1,16 @@
-// The GPU engines' offers for attention, each by itself, with every port and attribute of the two anchors.
+// The engines' offers for attention, each by itself, with every port and attribute of the two anchors.
 #include <string>
 #include <vector>
 
-#include "attention/trial.h"
+#include "attention/attention_trial.h"
 #include "catch_shim.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "engines/nvrtc/engine.h"
+#include "runtime/device.h"
 #include "runtime/engines.h"
 
-namespace opgraph::trials {
+namespace opgraph::testing {
 namespace {
 
 const plan::Engine& engine_named(std::string_view name) {
@@ -27,32 +28,48 @@ const plan::Engine& engine_named(std::string_view name) {
 }
 
 Device required_gpu() {
-  const std::optional<Device> device = first_gpu();
-  if (!device || device->sm_version < 80) SKIP("there is no GPU of compute capability 8.0 or more");
-  return device.value_or(Device());
+  const Device device = runtime::cuda_device_count() > 0 ? runtime::cuda_device(0) : Device::cpu();
+  if (device.sm_version < 80) SKIP("there is no GPU of compute capability 8.0 or more");
+  return device;
 }
 
-/// Why an engine declines a case on an H100; empty if it does not.
-std::string refusal(const plan::Engine& engine, std::string_view options) {
+/// Why an engine declines a case; empty if it does not.
+std::string refusal(const plan::Engine& engine, std::string_view options,
+                    const Device& device = Device::typical_cuda(90)) {
   try {
-    engine.propose(attention_trial(Options(options), false).piece, {Device::typical_cuda(90)});
+    const PieceTrial trial = attention_trial(Options(options), device, false);
+    engine.propose(trial.piece, trial.target);
     return "";
   } catch (const Error& error) {
     return error.what();
   }
 }
 
-void check_offer(const plan::Engine& engine, const Trial& trial, const plan::Offer& offer, const Device& device) {
+void check_offer(const plan::Engine& engine, const PieceTrial& trial, const plan::Offer& offer) {
   INFO(offer.label);
-  CHECK(trial.fault_of(*engine.compile(trial.piece, offer.knobs, trial.target(device), "")) == std::string());
+  CHECK(trial.fault_of(*engine.compile(trial.piece, offer.knobs, trial.target, "")) == std::string());
 }
 
 void check_every_offer(const plan::Engine& engine, const std::string& options) {
   INFO(options);
-  const Device device = required_gpu();
-  const Trial trial = attention_trial(Options(options));
-  for (const plan::Offer& offer : engine.propose(trial.piece, trial.target(device))) {
-    check_offer(engine, trial, offer, device);
+  const PieceTrial trial = attention_trial(Options(options), required_gpu());
+  for (const plan::Offer& offer : engine.propose(trial.piece, trial.target)) {
+    check_offer(engine, trial, offer);
+  }
+}
+
+/// OPGRAPH_TEST_SEED is the first seed, and OPGRAPH_TEST_COUNT the number of cases.
+void check_random_cases(const plan::Engine& engine, const Device& device, int64_t usual_count) {
+  const Options settings(
+      concat("seed=0", environment("OPGRAPH_TEST_SEED"), ", count=0", environment("OPGRAPH_TEST_COUNT")));
+  const int64_t count = settings.integer("count") == 0 ? usual_count : settings.integer("count");
+  for (int64_t seed = settings.integer("seed"); seed < settings.integer("seed") + count; ++seed) {
+    const std::string options = random_attention(seed, !engine.is_own());
+    INFO(options);
+    if (engine.name() != "nvrtc" && !refusal(engine, options, device).empty()) continue;  // that one must take all
+    const PieceTrial trial = attention_trial(Options(options), device);
+    const std::vector<plan::Offer> offers = engine.propose(trial.piece, trial.target);
+    check_offer(engine, trial, offers[seed % offers.size()]);
   }
 }
 
@@ -66,10 +83,9 @@ TEST_CASE("Tiled attention compiles with no device", "[attention]") {
       {100, "type=DOUBLE, backward, d=8, hq=4, hk=2, hv=1, modifier=cap, mask, sink, extras"},
   }));
   INFO(options);
-  const Trial trial = attention_trial(Options(options), false);
-  const plan::Target target = trial.target(Device::typical_cuda(sm_version));
-  const plan::Knobs knobs = engine.propose(trial.piece, target).front().knobs;
-  CHECK_FALSE(engine.compile(trial.piece, knobs, target, "")->artifact().empty());
+  const PieceTrial trial = attention_trial(Options(options), Device::typical_cuda(sm_version), false);
+  const plan::Knobs knobs = engine.propose(trial.piece, trial.target).front().knobs;
+  CHECK_FALSE(engine.compile(trial.piece, knobs, trial.target, "")->artifact().empty());
 }
 
 TEST_CASE("Tiled attention takes long sequences and wide heads in little scratch", "[attention]") {
@@ -77,10 +93,9 @@ TEST_CASE("Tiled attention takes long sequences and wide heads in little scratch
                               GENERATE(as<std::string>(), "", ", backward") +
                               GENERATE(as<std::string>(), ", sq=32768, skv=32768, d=7", ", sq=64, skv=64, d=512");
   INFO(options);
-  const Trial trial = attention_trial(Options(options), false);
-  const plan::Target target = trial.target(Device::typical_cuda(90));
-  const plan::Knobs knobs = nvrtc::engine().propose(trial.piece, target).front().knobs;
-  CHECK(nvrtc::generate(trial.piece, knobs, target).scratch_byte_size < 16 << 20);
+  const PieceTrial trial = attention_trial(Options(options), Device::typical_cuda(90), false);
+  const plan::Knobs knobs = nvrtc::engine().propose(trial.piece, trial.target).front().knobs;
+  CHECK(nvrtc::generate(trial.piece, knobs, trial.target).scratch_byte_size < 16 << 20);
 }
 
 TEST_CASE("cuDNN declines the attention that it gets wrong", "[attention]") {
@@ -113,21 +128,12 @@ TEST_CASE("Both GPU engines draw one dropout mask", "[attention][gpu]") {
                                      "dropout=0.1, dump, sq=1, hq=4, hk=2", "dropout=0.3, dump, backward, offset=2"));
 }
 
-// OPGRAPH_TEST_SEED is the first seed, and OPGRAPH_TEST_COUNT the number of cases for each engine.
 TEST_CASE("Random attention is right on each GPU engine", "[attention][gpu]") {
-  const Device device = required_gpu();
-  const plan::Engine& engine = engine_named(GENERATE("cudnn", "nvrtc"));
-  const Options settings(
-      concat("seed=0", environment("OPGRAPH_TEST_SEED"), ", count=0", environment("OPGRAPH_TEST_COUNT")));
-  const int64_t count = settings.integer("count") == 0 ? 20 : settings.integer("count");
-  for (int64_t seed = settings.integer("seed"); seed < settings.integer("seed") + count; ++seed) {
-    const std::string options = random_attention(seed, !engine.is_own());
-    INFO(options);
-    if (!engine.is_own() && (device.sm_version != 90 || !refusal(engine, options).empty())) continue;
-    const Trial trial = attention_trial(Options(options));
-    const std::vector<plan::Offer> offers = engine.propose(trial.piece, trial.target(device));
-    check_offer(engine, trial, offers[seed % offers.size()], device);
-  }
+  check_random_cases(engine_named(GENERATE("cudnn", "nvrtc")), required_gpu(), 20);
 }
 
-}  // namespace opgraph::trials
+TEST_CASE("Random attention is right on the CPU", "[attention]") {
+  check_random_cases(engine_named("simd"), Device::cpu(), 8);
+}
+
+}  // namespace opgraph::testing

@@ -1,31 +1,24 @@
-#include <random>
-
-#include "attention/trial.h"
+#include "attention/attention_trial.h"
 #include "core/text.h"
+#include "harness/problem.h"
 
-namespace opgraph::trials {
+namespace opgraph::testing {
 namespace {
 
-class Dice {
+class Dice : public Random {
  public:
-  explicit Dice(uint32_t seed) : random_(seed) {}
+  using Random::Random;
 
-  int64_t between(int64_t lowest, int64_t largest) {
-    return lowest + static_cast<int64_t>(random_() % (largest - lowest + 1));
-  }
   bool one_in(int64_t count) { return between(1, count) == 1; }
-  int64_t among(const Dims& choices) { return choices[between(0, std::ssize(choices) - 1)]; }
-  std::string_view item(std::string_view list) { return item_at(list, between(0, std::ssize(split_list(list)) - 1)); }
+  std::string_view item(std::string_view list) { return pick(split_list(list)); }
 
   /// A length for each entry of the batch, with the extremes among them more often than by chance.
   std::string lengths(int64_t count, int64_t size) {
     std::vector<std::string> items;
-    while (std::ssize(items) < count) items.push_back(concat(one_in(4) ? among({0, 1, size}) : between(1, size)));
+    while (std::ssize(items) < count)
+      items.push_back(concat(one_in(4) ? pick<int64_t>({0, 1, size}) : between(1, size)));
     return join(items, "x");
   }
-
- private:
-  std::mt19937 random_;
 };
 
 }  // namespace
@@ -40,8 +33,8 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
   };
   const auto always = [&](const auto&... parts) { items.push_back(concat(parts...)); };
   const auto head_size = [&] {
-    return is_ordinary || dice.one_in(2) ? dice.among({8, 16, 40, 64, 64, 72, 128, 128, 192, 256})
-                                         : dice.between(1, dice.among({20, 140, 520}));
+    return is_ordinary || dice.one_in(2) ? dice.pick<int64_t>({8, 16, 40, 64, 64, 72, 128, 128, 192, 256})
+                                         : dice.between(1, dice.pick<int64_t>({20, 140, 520}));
   };
 
   const bool is_backward = sometimes(2, "backward");
@@ -51,10 +44,10 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
   const int64_t dv = dice.one_in(3) ? head_size() : d;
   const int64_t longest = d + dv > 256 ? 140 : 300;
   const int64_t b = dice.between(1, 3);
-  const int64_t hq = dice.among({1, 2, 4, 6});
-  const int64_t sq = dice.one_in(4) ? dice.among({1, 1, 2, 5}) : dice.between(1, longest);
-  const int64_t skv = dice.one_in(3) ? dice.among({64, 128, 256}) : dice.between(1, sq < 8 ? 1500 : longest);
-  const auto shared_heads = [&] { return dice.among({hq, hq, 1, hq % 2 == 0 ? hq / 2 : hq}); };
+  const int64_t hq = dice.pick<int64_t>({1, 2, 4, 6});
+  const int64_t sq = dice.one_in(4) ? dice.pick<int64_t>({1, 1, 2, 5}) : dice.between(1, longest);
+  const int64_t skv = dice.one_in(3) ? dice.pick<int64_t>({64, 128, 256}) : dice.between(1, sq < 8 ? 1500 : longest);
+  const auto shared_heads = [&] { return dice.pick<int64_t>({hq, hq, 1, hq % 2 == 0 ? hq / 2 : hq}); };
   always("b=", b, ", hq=", hq, ", sq=", sq, ", skv=", skv, ", d=", d, ", dv=", dv);
   always("hk=", shared_heads());
   sometimes(5, "hv=", shared_heads());
@@ -64,12 +57,12 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
   if (!is_ordinary && sometimes(2, "lq=", dice.lengths(b, sq))) {
     always("lkv=", dice.lengths(b, skv), ", nan_padding");
     sometimes(3, "ragged, offset_type=", dice.item("INT32, INT64"));
-    if (!is_backward) sometimes(3, "page=", dice.among({1, 4, 16, 64, 256, 24}));
+    if (!is_backward) sometimes(3, "page=", dice.pick<int64_t>({1, 4, 16, 64, 256, 24}));
   }
   sometimes(2, "right=", dice.one_in(3) ? dice.between(1, skv) : 0);
   sometimes(4, "left=", dice.between(1, skv));
   sometimes(3, "bottom_right");
-  const Dims bias = {dice.among({1, b}), dice.among({1, hq}), dice.among({1, sq, sq})};
+  const Dims bias = {dice.pick<int64_t>({1, b}), dice.pick<int64_t>({1, hq}), dice.pick<int64_t>({1, sq, sq})};
   if (sometimes(4, "bias=", bias[0], 'x', bias[1], 'x', bias[2], 'x', skv)) {
     sometimes(3, "bias_type=FLOAT");
     sometimes(2, "hidden_row=0");
@@ -89,4 +82,4 @@ std::string random_attention(uint32_t seed, bool is_ordinary) {
   return join(items, ", ");
 }
 
-}  // namespace opgraph::trials
+}  // namespace opgraph::testing
