@@ -62,29 +62,6 @@ Handle& Handle::set_communicator(const Communicator& communicator) {
   return *this;
 }
 
-DeviceProperties& DeviceProperties::set_device_id(int32_t device_index) {
-  return set_handle(Handle::cuda(device_index));
-}
-
-DeviceProperties& DeviceProperties::set_handle(const Handle& handle) {
-  handle_ = handle;
-  return *this;
-}
-
-Status DeviceProperties::build() {
-  return api::guarded(ErrorCode::INVALID_CUDA_DEVICE,
-                      [&] { device_ = std::make_shared<Device>(HandleAccess::device(handle_)); });
-}
-
-Status DeviceProperties::status() const {
-  if (device_) return {};
-  return {ErrorCode::ATTRIBUTE_NOT_SET, "the device properties are empty: call build or deserialize first"};
-}
-
-std::string DeviceProperties::describe() const {
-  return device_ ? concat(device_->label(), ": ", device_->name, ", ", device_->core_count, " cores") : "no device";
-}
-
 runtime::Queue HandleAccess::queue(const Handle& handle) {
   const ProcessGroup* const ranks = group(handle.communicator_);
   if (!handle.is_cuda()) return {.group = ranks};
@@ -94,11 +71,6 @@ runtime::Queue HandleAccess::queue(const Handle& handle) {
 
 Device HandleAccess::device(const Handle& handle) {
   return handle.is_cuda() ? runtime::cuda_device(handle.device_index()) : Device::cpu();
-}
-
-Device HandleAccess::device(const DeviceProperties& properties) {
-  api::rethrow(properties.status());
-  return *properties.device_;
 }
 
 }  // namespace opgraph

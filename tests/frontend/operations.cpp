@@ -88,6 +88,9 @@ void movement(TestGraph& g) {
                         .set_distribution(fe::RngDistribution_t::BERNOULLI)
                         .set_bernoulli_probability(0.5);
   output({g.rng(g.scalar(DataType_t::INT64), g.scalar(DataType_t::INT64), coin)});
+  auto seeded = Rng_attributes().set_dim({8}).set_seed(1).set_uniform_range(2, 3).set_normal_moments(4, 5);
+  output({g.rng(nullptr, nullptr, seeded.set_distribution(fe::RngDistribution_t::UNIFORM)),
+          g.rng(nullptr, nullptr, seeded.set_distribution(fe::RngDistribution_t::NORMAL))});
 }
 
 void norms(TestGraph& g) {
