@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from op_checks import F32, I32, INF, NAN, check, column, gradients, inputs, randn
-from opgraph import data_type, reduction_mode, scalar_type
+from opgraph import data_type, pointwise_mode, reduction_mode, scalar_type
 
 UNARY = ["abs", "ceil", "cos", "erf", "exp", "floor", "log", "neg", "reciprocal", "rsqrt", "sin", "sqrt", "tan"]
 BINARY = {
@@ -53,6 +53,13 @@ REDUCTIONS = {
     "NORM2": lambda x: x.norm(dim=-1),
     "MUL_NO_ZEROS": lambda x: x.where(x != 0, 1).prod(-1),
 }
+
+
+def test_a_mode_needs_no_method_of_its_own(g):
+    x = randn(3, 5)
+    check(g, {g.output(g.pointwise(pointwise_mode.ELU_FWD, *inputs(g, x), elu_alpha=0.5)): F.elu(x, 0.5)})
+    with pytest.raises(TypeError, match="pointwise: mode must be of type pointwise_mode"):
+        g.pointwise("ABS")
 
 
 def test_unary_modes(g):

@@ -1,5 +1,6 @@
 """Pooling, interpolation and random numbers."""
 
+import json
 from fractions import Fraction
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from helpers import Harness
-from op_checks import INF, check, inputs, randn
+from op_checks import INF, check, gradients, inputs, randn
 from opgraph import padding_mode, resample_mode, rng_distribution
 
 WINDOW = {"window": [3, 2], "stride": [2, 1], "pre_padding": [1, 2], "post_padding": [2, 0]}
@@ -63,6 +64,37 @@ def test_pooling_in_one_and_three_dimensions(g):
     maxima = g.resample(a, resample_mode.MAXPOOL, [3], [2])[0]
     means = g.resample(b, resample_mode.AVGPOOL_INCLUDE_PADDING, [2, 2, 3], [2, 1, 3])[0]
     check(g, {maxima: F.max_pool1d(line, 3, 2), means: F.avg_pool3d(cube, [2, 2, 3], [2, 1, 3])})
+
+
+@pytest.mark.parametrize("mode", [resample_mode.MAXPOOL, resample_mode.AVGPOOL_EXCLUDE_PADDING])
+@pytest.mark.parametrize(
+    ("dims", "window", "stride", "padding"),
+    [
+        ([11], [2], [4], [1]),
+        ([9, 14], [7, 6], [2, 6], [3, 2]),
+        ([9, 14], [9, 14], [1, 1], [0, 0]),
+        ([4, 5, 6], [2, 2, 3], [2, 1, 2], [0, 1, 1]),
+    ],
+)
+def test_the_gradient_of_pooling(g, mode, dims, window, stride, padding):
+    def pool(x):
+        if mode == resample_mode.MAXPOOL:
+            return getattr(F, f"max_pool{len(dims)}d")(x, window, stride, padding)
+        return getattr(F, f"avg_pool{len(dims)}d")(x, window, stride, padding, count_include_pad=False)
+
+    # No method adds this op, so the forward node is turned into it in the description.
+    x = randn(2, 3, *dims)
+    dy = randn(*pool(x).shape)
+    forward = Harness("cpu")
+    forward.input(dy.float(), "dy")
+    y = forward.resample(forward.input(x.float(), "x"), mode, window, stride, padding, padding)[0]
+    forward.output(y, x.shape).set_name("dx")
+    description = json.loads(repr(forward))
+    description["nodes"][0] |= {"tag": "RESAMPLE_BPROP", "inputs": {"DY": "dy", "X": "x"}, "outputs": {"DX": "dx"}}
+    g.deserialize(json.dumps(description))
+
+    [dx] = g.run({"x": x.float().to(g.device), "dy": dy.float().to(g.device)}).values()
+    torch.testing.assert_close(dx.cpu(), gradients(pool, dy, x)[0].float())
 
 
 @pytest.mark.parametrize("factor", [2, 3])

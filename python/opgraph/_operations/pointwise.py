@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from .._compiled_module import data_type, pointwise_mode, tensor
-from .base import NOT_SET, Nodes
+from .base import NOT_SET, Nodes, expect
 
 
 class Pointwise(Nodes):
+    def pointwise(
+        self,
+        mode: pointwise_mode,
+        *operands: tensor,
+        compute_data_type: data_type = NOT_SET,
+        name: str = "",
+        **settings: float | None,
+    ) -> tensor:
+        """Any mode, whether or not it has a method. Settings have their names in JSON, such as `elu_alpha`."""
+        expect(pointwise_mode, mode, "pointwise: mode")
+        return self._add_one("pointwise", operands, compute_data_type, name, mode=mode, **settings)
+
     def _pointwise(
         self, mode: str, operands: list[tensor], compute_data_type: data_type, name: str, **settings: float | None
     ) -> tensor:
-        member = getattr(pointwise_mode, mode)
-        return self._add_one("pointwise", operands, compute_data_type, name, mode=member, **settings)
+        return self.pointwise(
+            pointwise_mode[mode], *operands, compute_data_type=compute_data_type, name=name, **settings
+        )
 
     def identity(self, input: tensor, compute_data_type: data_type = NOT_SET, name: str = "") -> tensor:
         """The input, converted to the result's type."""
