@@ -114,7 +114,7 @@ class Trial:
     def layer(self, shape: Shape, is_dynamic: bool) -> Layer:
         return Layer(self.series, shape, self.inputs(shape), self.handle, is_dynamic)
 
-    def meet_shapes(self, way: str, step: Callable[[Shape], Callable[[], object]]) -> None:
+    def meet_shapes(self, step: Callable[[Shape], Callable[[], object]]) -> None:
         """Times `step(shape)()` for each shape. Code that is found on disk counts as compiled."""
         times, compiling_count = [], 0
         for shape in self.series.shapes:
@@ -127,7 +127,7 @@ class Trial:
             else:
                 compiling_count += 1
         print(
-            f"  {way}: {compiling_count} of {len(self.series.shapes)} shapes compile; the others take "
+            f"  {compiling_count} of {len(self.series.shapes)} shapes compile; the others take "
             f"{statistics.median(times):.2f} ms (median), {statistics.mean(times):.2f} (mean), {max(times):.1f} (most)"
         )
 
@@ -135,6 +135,9 @@ class Trial:
         """Planning the shape, which a first call would do before it launches."""
         call, _ = layer.call(self.inputs(shape), self.changing, self.workspace)
         return partial(layer.graph.get_workspace_size, **call.keywords)  # type: ignore[attr-defined]
+
+    def new_graph(self, shape: Shape) -> Callable[[], object]:
+        return self.layer(shape, is_dynamic=True).build
 
     def run_time(self, layer: Layer, shape: Shape, overridden: list[str]) -> float:
         inputs = self.inputs(shape)
@@ -149,12 +152,14 @@ class Trial:
         sets = [{name: x.clone() for name, x in inputs.items()} for _ in range(copy_count)]
         return time_us([layer.call(x, overridden, self.workspace)[0] for x in sets], self.target, repeats=5)
 
-    def compare(self, count: int) -> None:
-        """Each shape's own dynamic graph, which has the kernels that an override gets, beside its static one."""
+    def compare(self, count: int, declared: Layer | None) -> None:
+        """Static plans beside the declared graph with overrides, or with none beside a dynamic graph for each shape."""
         ordered = sorted(self.series.shapes, key=math.prod)
         ratios = []
         for shape in (ordered[(2 * i + 1) * len(ordered) // (2 * count)] for i in range(count)):
-            static, dynamic = (self.run_time(self.layer(shape, kind).build(), shape, []) for kind in (False, True))
+            static = self.run_time(self.layer(shape, is_dynamic=False).build(), shape, [])
+            layer = declared or self.layer(shape, is_dynamic=True).build()
+            dynamic = self.run_time(layer, shape, self.changing if declared else [])
             ratios.append(dynamic / static)
             print(f"  {shape!s:12}{static:9.1f} us static{dynamic:9.1f} us dynamic{ratios[-1]:7.3f}")
         print(
@@ -172,6 +177,7 @@ def main() -> None:
     parser.add_argument("series", nargs="*", default=["decode", "encoder"], help="decode, encoder or both")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--compare", type=int, default=10, help="how many shapes to run beside static plans")
+    parser.add_argument("--graphs", action="store_true", help="build a graph for each shape, in place of overrides")
     options = parser.parse_args()
     target = Target(options.device)
     if target.device == "cuda":
@@ -181,11 +187,10 @@ def main() -> None:
         trial = Trial({"decode": decode, "encoder": encoder}[name](target), target)
         before = compilation_count()
         declared = trial.layer(trial.series.declared, is_dynamic=True).build()
-        trial.meet_shapes("overridden", partial(trial.override, declared))
-        trial.meet_shapes("a graph for each", lambda shape, trial=trial: trial.layer(shape, is_dynamic=True).build)
+        trial.meet_shapes(trial.new_graph if options.graphs else partial(trial.override, declared))
         print(f"  {compilation_count() - before} kernels compiled in all")
         if options.compare:
-            trial.compare(options.compare)
+            trial.compare(options.compare, None if options.graphs else declared)
 
 
 if __name__ == "__main__":

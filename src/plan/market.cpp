@@ -43,7 +43,13 @@ std::vector<Bid> Market::ask(const Engine& engine, const ir::Graph& piece, const
 
   std::vector<Bid> bids;
   std::string reason = "it has no kernel for these nodes";
+  // A surcharge sends work to opgraph's own kernels. Without them, it would leave an epilogue with no engine.
+  const bool is_charged = target.is_dynamic && std::ranges::any_of(engines_, [&](const Engine* other) {
+                            return other->is_own() && is_concerned(*other, piece, target) &&
+                                   is_admitted(piece.nodes.back().engines, other->name());
+                          });
   for (Offer& offer : engine.propose(piece, target)) {
+    if (!is_charged) offer.surcharge = 0;
     Bid bid{&engine, std::move(offer)};
     bid.id = bid_id(fingerprint, bid, target);
     if (const auto found = withdrawn_bids_.find(bid.id); found != withdrawn_bids_.end()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 #include <utility>
 
 #include "passes/passes.h"
@@ -33,6 +34,17 @@ constexpr double kWorstVariantRatio = 3;
 
 bool may_narrow(const Policy& policy) {
   return std::ranges::count(policy.forbidden_notes, NumericalNote::DOWN_CONVERT_INPUTS) == 0;
+}
+
+/// The time, and the surcharge of each distinct kernel.
+double cost_with_surcharges(const Plan& plan) {
+  double cost = plan.time();
+  std::unordered_set<uint64_t> charged;
+  for (const Step& step : plan.steps) {
+    if (step.bid.offer.surcharge == 0 || !charged.insert(step.bid.id).second) continue;
+    cost += step.bid.offer.surcharge + plan.recipe.policy.extra_surcharge;
+  }
+  return cost;
 }
 
 void add_if_new(std::vector<Plan>& plans, Plan plan) {
@@ -145,7 +157,7 @@ std::vector<Plan> Planner::rank(const Policy& policy, size_t most_plans) {
     }
   };
   const auto best = [&] { return plans.empty() ? Recipe{{}, policy} : plans.front().recipe; };
-  const auto sort = [&] { std::ranges::stable_sort(plans, {}, &Plan::time); };
+  const auto sort = [&] { std::ranges::stable_sort(plans, {}, cost_with_surcharges); };
 
   attempt(best());
   for (const Rewrite& rewrite : kRewrites) {

@@ -1,6 +1,7 @@
 #include "runtime/reshaping.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -48,7 +49,7 @@ class Follower {
       : declared_(declared.graph),
         description_(declared),
         given_(graph_.values.size()),
-        factors_(graph_.values.size()) {}
+        merged_axes_(graph_.values.size()) {}
 
   void give(const ShapeOverride& shape) {
     const ValueId id = declared_.find_uid(shape.uid);
@@ -72,9 +73,7 @@ class Follower {
     for (Node& node : graph_.nodes) {
       if (!is_touched(node)) continue;
       infer_again(node);
-      for (const ValueId id : ir::connected(node.outputs)) {
-        if (factors_[id].empty()) inherit_factors(node, id);
-      }
+      for (const ValueId id : ir::connected(node.outputs)) inherit_factors(node, id);
     }
     ops::infer(description_);
     return std::move(description_);
@@ -83,7 +82,7 @@ class Follower {
  private:
   /// An axis may be as long as it was declared, and yet be made of other factors.
   bool has_changed(ValueId id) const {
-    return id != ir::kNone && (graph_[id].dims != declared_[id].dims || !factors_[id].empty());
+    return id != ir::kNone && (graph_[id].dims != declared_[id].dims || !merged_axes_[id].empty());
   }
 
   bool is_touched(const Node& node) const {
@@ -93,7 +92,9 @@ class Follower {
   }
 
   Factors factors(ValueId id, size_t axis) const {
-    return factors_[id].empty() ? Factors{{declared_[id].dims[axis], graph_[id].dims[axis]}} : factors_[id][axis];
+    const auto merged = merged_axes_[id].find(axis);
+    return merged == merged_axes_[id].end() ? Factors{{declared_[id].dims[axis], graph_[id].dims[axis]}}
+                                            : merged->second;
   }
 
   [[noreturn]] void doubt(const Node& node, std::string_view what) const {
@@ -205,13 +206,12 @@ class Follower {
     if (!groups && given_[y] == nullptr) doubt(node, "how its axes are divided");
     if (!groups) return given_[y]->dims;
     Dims dims(to.size());
-    factors_[y].resize(to.size());
     for (size_t i = 0; i < to.size(); ++i) {
-      factors_[y][to[i]] = (*groups)[i].empty() ? Factors(1) : (*groups)[i];
+      if ((*groups)[i].size() > 1) merged_axes_[y][to[i]] = (*groups)[i];
       dims[to[i]] = whole((*groups)[i]).now;
     }
     if (given_[y] == nullptr || given_[y]->dims == dims) return dims;
-    factors_[y].clear();
+    merged_axes_[y].clear();
     return given_[y]->dims;
   }
 
@@ -225,27 +225,33 @@ class Follower {
   }
 
   void infer_again(Node& node) {
-    std::vector<std::pair<ValueId, ir::Value>> results;
+    struct Result {
+      ValueId id;
+      Dims dims;
+      Dims strides;
+    };
+    std::vector<Result> results;
     for (const ValueId id : ir::connected(node.outputs)) {
-      results.emplace_back(id, graph_[id]);
-      graph_[id].dims = carried_dims(node, id);
-      graph_[id].strides = {};
+      Dims dims = carried_dims(node, id);
+      results.push_back({id, std::exchange(graph_[id].dims, std::move(dims)), std::exchange(graph_[id].strides, {})});
     }
     if (node.subgraph) forget_shapes(node);
     ops::Inference inference(graph_, node, description_.settings);
     node.op->infer(inference);
 
-    for (auto& [id, before] : results) {
+    for (Result& before : results) {
+      const ValueId id = before.id;
       ir::Value& value = graph_[id];
       const bool is_same = value.dims == before.dims;
       if (!value.is_virtual() && (is_same || volume(value.dims) != volume(before.dims))) {
-        value = std::move(before);  // if it does not fit, the final inference says so
+        value.strides = std::move(before.strides);
+        value.dims = std::move(before.dims);  // if it does not fit, the final inference says so
         continue;
       }
       // Programs for the frontend may misstate an output's dims; with the right number of elements they are understood.
-      require(value.rank() == before.rank() || !value.is_virtual(), ErrorCode::INVALID_VARIANT_PACK, node.label(),
+      require(value.rank() == before.dims.size() || !value.is_virtual(), ErrorCode::INVALID_VARIANT_PACK, node.label(),
               " gives ", value.dims, ", but its result was declared with another rank, as ", before.dims);
-      if (value.rank() != before.rank()) continue;
+      if (value.rank() != before.dims.size()) continue;
       if (!value.is_virtual() || is_dense(before.dims, before.strides)) {
         value.strides = packed_strides(value.dims, order_for(node, id));
       }
@@ -256,38 +262,32 @@ class Follower {
   void inherit_factors(const Node& node, ValueId y) {
     const size_t rank = graph_[y].rank();
     if (node.is(ops::kReshape) || rank != declared_[y].rank()) return;
-    std::vector<Factors> axes;
-    bool has_inherited = false;
-    for (size_t axis = 0; axis < rank; ++axis) {
-      axes.push_back(factors(y, axis));
-      for (size_t port = 0; port < node.inputs.size(); ++port) {
-        const ValueId x = node.inputs[port];
-        const std::optional<size_t> from = x == ir::kNone ? std::nullopt : continued_axis(node, port, rank, axis);
-        if (!from || factors_[x].empty()) continue;
-        if (declared_[x].dims[*from] != declared_[y].dims[axis] || graph_[x].dims[*from] != graph_[y].dims[axis])
-          continue;
-        if (factors_[x][*from].size() <= axes.back().size()) continue;
-        axes.back() = factors_[x][*from];
-        has_inherited = true;
+    for (size_t port = 0; port < node.inputs.size(); ++port) {
+      const ValueId x = node.inputs[port];
+      if (x == ir::kNone) continue;
+      for (const auto& [from, factors] : merged_axes_[x]) {
+        const std::optional<size_t> axis = continuation(node, port, from, rank);
+        const bool is_as_long = axis && declared_[x].dims[from] == declared_[y].dims[*axis] &&
+                                graph_[x].dims[from] == graph_[y].dims[*axis];
+        if (is_as_long) merged_axes_[y].try_emplace(*axis, factors);
       }
     }
-    if (has_inherited) factors_[y] = std::move(axes);
   }
 
-  std::optional<size_t> continued_axis(const Node& node, size_t port, size_t rank, size_t axis) const {
-    if (node.is(ops::kTranspose)) return node.get<Dims>("permutation")[axis];
-    const size_t back = rank - axis;
-    const size_t operand_rank = declared_[node.inputs[port]].rank();
+  /// The axis of a result of that rank which continues an axis of an operand.
+  std::optional<size_t> continuation(const Node& node, size_t port, size_t axis, size_t rank) const {
+    if (node.is(ops::kTranspose)) return inverse_permutation(node.get<Dims>("permutation"))[axis];
+    const size_t back = declared_[node.inputs[port]].rank() - axis;
     const bool is_summed = node.is(ops::kMatmul) && back == port + 1 && port < 2;
-    return back > operand_rank || is_summed ? std::nullopt : std::optional(operand_rank - back);
+    return back > rank || is_summed ? std::nullopt : std::optional(rank - back);
   }
 
   const ir::Graph& declared_;
   ir::Description description_;
   ir::Graph& graph_ = description_.graph;
   std::vector<const ShapeOverride*> given_;
-  /// For each value, the factors of each axis; empty if no axis has more than one.
-  std::vector<std::vector<Factors>> factors_;
+  /// For each value, the axes that have several factors.
+  std::vector<std::map<size_t, Factors>> merged_axes_;
 };
 
 }  // namespace

@@ -82,7 +82,7 @@ class CublasLtEngine final : public plan::Engine {
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& knobs,
                                               const plan::Target& target,
                                               std::string_view /*artifact*/) const override {
-    return make_kernel(match(piece, target), static_cast<int>(knobs.at(0)));
+    return make_kernel(match(piece, target), static_cast<int>(knobs.at(0)), target);
   }
 };
 

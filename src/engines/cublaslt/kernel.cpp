@@ -1,7 +1,10 @@
 #include "engines/cublaslt/kernel.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -102,15 +105,28 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(const Problem& problem) {
   return preference;
 }
 
+/// Of A, B, C and D.
+using Layouts = std::array<cublasLtMatrixLayoutOpaque_t, 4>;
+
+Layouts describe_layouts(const Problem& problem) {
+  return {describe_layout(problem.a.stored, problem.batch_size), describe_layout(problem.b.stored, problem.batch_size),
+          describe_layout(problem.c.value_or(problem.d), problem.batch_size),
+          describe_layout(problem.d, problem.batch_size)};
+}
+
+/// cuBLASLt takes about half a millisecond over sizes that it has not seen, and remembers the others. This rounds the
+/// result's columns, which are the tokens of a layer, up to one of eight sizes in each octave.
+Problem with_rounded_columns(Problem problem) {
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(problem.d.col_size)) / 8);
+  problem.b.stored.col_size = problem.d.col_size = round_up(problem.d.col_size, std::max<int64_t>(step, 1));
+  if (problem.c) problem.c->col_size = problem.d.col_size;
+  return problem;
+}
+
 class MatmulKernel final : public plan::Kernel {
  public:
-  MatmulKernel(Problem problem, int rank)
-      : problem_(std::move(problem)),
-        rank_(rank),
-        layouts_{describe_layout(problem_.a.stored, problem_.batch_size),
-                 describe_layout(problem_.b.stored, problem_.batch_size),
-                 describe_layout(problem_.c.value_or(problem_.d), problem_.batch_size),
-                 describe_layout(problem_.d, problem_.batch_size)} {
+  MatmulKernel(Problem problem, int rank, bool is_dynamic)
+      : problem_(std::move(problem)), rank_(rank), is_dynamic_(is_dynamic), layouts_(describe_layouts(problem_)) {
     if (current_handle() != nullptr) scratch_byte_size_ = choice().workspaceSize;
   }
 
@@ -150,20 +166,45 @@ class MatmulKernel final : public plan::Kernel {
       return static_cast<uintptr_t>(is_bias ? problem_.bias->base_alignment : 16);
     };
     cublasLtMatmulDescOpaque_t operation = describe_operation(problem_, stand_in);
+    if (is_dynamic_ && !problem_.b.is_transposed && problem_.batch_size == 1) {
+      const auto found = search(operation, describe_layouts(with_rounded_columns(problem_)));
+      if (const auto checked = std::ssize(found) > rank_ ? confirm(operation, found[rank_].algo) : std::nullopt)
+        return *checked;
+    }
+    const auto found = search(operation, layouts_);
+    decline_unless(std::ssize(found) > rank_, "cuBLASLt has ", found.size(), " kernels for this matmul");
+    return found[rank_];
+  }
+
+  /// The best kernels, down to that of this one's rank.
+  std::vector<cublasLtMatmulHeuristicResult_t> search(cublasLtMatmulDescOpaque_t operation, Layouts layouts) const {
     cublasLtMatmulPreferenceOpaque_t preference = describe_preference(problem_);
-    auto [a, b, c, d] = layouts_;
+    auto& [a, b, c, d] = layouts;
     std::vector<cublasLtMatmulHeuristicResult_t> results(rank_ + 1);
     int count = 0;
     check(library().cublasLtMatmulAlgoGetHeuristic(current_handle(), &operation, &a, &b, &c, &d, &preference, rank_ + 1,
                                                    results.data(), &count),
           "find a kernel");
-    decline_unless(count > rank_, "cuBLASLt has ", count, " kernels for this matmul");
-    return results[rank_];
+    results.resize(count);
+    return results;
+  }
+
+  /// Nothing unless a kernel that was found for other sizes takes the real ones.
+  std::optional<cublasLtMatmulHeuristicResult_t> confirm(cublasLtMatmulDescOpaque_t operation,
+                                                         const cublasLtMatmulAlgo_t& algorithm) const {
+    auto [a, b, c, d] = layouts_;
+    cublasLtMatmulHeuristicResult_t result = {};
+    const cublasStatus_t status =
+        library().cublasLtMatmulAlgoCheck(current_handle(), &operation, &a, &b, &c, &d, &algorithm, &result);
+    result.algo = algorithm;
+    const bool is_good = status == CUBLAS_STATUS_SUCCESS && result.workspaceSize <= kLargestScratchByteSize;
+    return is_good ? std::optional(result) : std::nullopt;
   }
 
   Problem problem_;
   int rank_;
-  std::array<cublasLtMatrixLayoutOpaque_t, 4> layouts_;  ///< of A, B, C and D
+  bool is_dynamic_;
+  Layouts layouts_;
   uint64_t scratch_byte_size_ = kLargestScratchByteSize;
   mutable std::once_flag once_;
   mutable cublasLtMatmulHeuristicResult_t choice_ = {};
@@ -171,8 +212,8 @@ class MatmulKernel final : public plan::Kernel {
 
 }  // namespace
 
-std::shared_ptr<const plan::Kernel> make_kernel(Problem problem, int rank) {
-  return std::make_shared<MatmulKernel>(std::move(problem), rank);
+std::shared_ptr<const plan::Kernel> make_kernel(Problem problem, int rank, const plan::Target& target) {
+  return std::make_shared<MatmulKernel>(std::move(problem), rank, target.is_dynamic);
 }
 
 }  // namespace opgraph::cublaslt

@@ -19,6 +19,7 @@ struct Library {
   OPGRAPH_IMPORT(cublasLtMatmulDescSetAttribute);
   OPGRAPH_IMPORT(cublasLtMatmulPreferenceInit_internal);
   OPGRAPH_IMPORT(cublasLtMatmulPreferenceSetAttribute);
+  OPGRAPH_IMPORT(cublasLtMatmulAlgoCheck);
   OPGRAPH_IMPORT(cublasLtMatmulAlgoGetHeuristic);
   OPGRAPH_IMPORT(cublasLtMatmul);
 };

@@ -24,9 +24,9 @@ std::string integer_literal(int64_t value, DataType type) {
 
 }  // namespace
 
-void Source::write(std::string_view line) {
-  if (!line.empty() && line[0] != '#') text_.append(2 * depth_, ' ');
-  text_.append(line).push_back('\n');
+void Source::end_line(size_t start) {
+  if (start < text_.size() && text_[start] != '#') text_.insert(start, 2 * depth_, ' ');
+  text_.push_back('\n');
 }
 
 void Source::open_unrolled(std::string_view counter, int64_t count) {
@@ -47,7 +47,7 @@ void Source::close(std::string_view suffix) {
 
 void Source::insert(const Source& other) {
   for (std::string_view rest = other.text_; !rest.empty(); rest.remove_prefix(rest.find('\n') + 1)) {
-    write(rest.substr(0, rest.find('\n')));
+    line(rest.substr(0, rest.find('\n')));
   }
 }
 

@@ -15,13 +15,15 @@ class Source {
  public:
   template <class... Parts>
   void line(const Parts&... parts) {
-    write(concat(parts...));
+    const size_t start = text_.size();
+    (append(text_, parts), ...);
+    end_line(start);
   }
 
   /// Writes the parts and an opening brace, and indents until `close`.
   template <class... Parts>
   void open(const Parts&... parts) {
-    write(concat(parts..., sizeof...(parts) == 0 ? "{" : " {"));
+    line(parts..., sizeof...(parts) == 0 ? "{" : " {");
     ++depth_;
   }
 
@@ -36,7 +38,8 @@ class Source {
   const std::string& text() const { return text_; }
 
  private:
-  void write(std::string_view line);
+  /// Indents the text from `start` on, unless it is empty or a directive.
+  void end_line(size_t start);
 
   std::string text_;
   size_t depth_ = 0;

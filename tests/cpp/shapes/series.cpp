@@ -133,7 +133,7 @@ void declare_convolution(Problem& p, const Dims& x, const Dims& w) {
   const auto attributes = ConvFpropAttributes().set_padding({1, 1}).set_stride({1, 1}).set_dilation({1, 1});
   const TensorPtr image = p.input(x, {.layout = CHANNELS_LAST});
   const TensorPtr y = p.conv_fprop(image, p.input(w, {.layout = CHANNELS_LAST, .range = {-0.3, 0.3}}), attributes);
-  p.output(p.apply(TANH_FWD, y), {.layout = CHANNELS_LAST});
+  p.output(p.apply(RELU_FWD, y), {.layout = CHANNELS_LAST});
 }
 
 }  // namespace
