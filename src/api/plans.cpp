@@ -5,34 +5,25 @@
 #include "api/boundary.h"
 #include "core/log.h"
 #include "core/progress.h"
+#include "ops/lower.h"
 
 namespace opgraph::api {
 namespace {
 
 constexpr ErrorCode kNotCreated = ErrorCode::GRAPH_EXECUTION_PLAN_CREATION_FAILED;
 
-/// F8_128x4 pads each matrix of scales to whole tiles: 4 along its fastest axis, and 128 along the other.
-int64_t tiled_scale_count(const ir::Value& value) {
-  if (value.rank() < 2) return volume(value.dims);
-  Dims dims = value.dims;
-  const size_t row_axis = dims.size() - 2;
-  const size_t col_axis = dims.size() - 1;
-  const bool is_row_major = value.strides[col_axis] <= value.strides[row_axis];
-  dims[row_axis] = round_up(dims[row_axis], is_row_major ? 128 : 4);
-  dims[col_axis] = round_up(dims[col_axis], is_row_major ? 4 : 128);
-  return volume(dims);
-}
+bool is_tiled(const ir::Value& value) { return value.reordering == TensorReordering::F8_128x4; }
 
-Argument describe_argument(const ir::Value& value, const TensorPtr& tensor, bool is_output) {
-  const bool is_tiled = value.reordering == TensorReordering::F8_128x4;
+/// Tiled scales are padded along the axis that their node takes as blocked, so only the lowered graph has their size.
+Argument describe_argument(const ir::Value& value, const ir::Graph& lowered, const TensorPtr& tensor, bool is_output) {
   return {.uid = *value.uid,
           .tensor = tensor,
           .storage_type = value.type,
           .is_output = is_output,
           .is_on_host = value.storage == ir::Storage::HOST,
-          .byte_size =
-              is_tiled ? byte_size(value.type, tiled_scale_count(value)) : value.byte_extent() * value.vector_count,
-          .is_size_exempt = is_tiled || value.ragged_offset != ir::kNone || value.type == DataType::BIT};
+          .byte_size = is_tiled(value) ? lowered[lowered.find_uid(*value.uid)].byte_extent()
+                                       : value.byte_extent() * value.vector_count,
+          .is_size_exempt = is_tiled(value) || value.ragged_offset != ir::kNone || value.type == DataType::BIT};
 }
 
 template <class Note>
@@ -51,9 +42,11 @@ Plans::Plans(std::unique_ptr<runtime::Compilation> compilation, const std::vecto
     : compilation_(std::move(compilation)), plans_(compilation_->plan_count()) {
   const ir::Graph& graph = compilation_->description().graph;
   const ir::Uses uses(graph);
+  const ir::Graph lowered =
+      std::ranges::any_of(graph.values, is_tiled) ? ops::lower(compilation_->description()) : ir::Graph();
   for (const ir::ValueId id : graph.arguments()) {
     if (graph[id].uid && std::ranges::binary_search(compilation_->argument_uids(), *graph[id].uid)) {
-      arguments_.push_back(describe_argument(graph[id], tensors[id], uses.producer[id] != ir::kNone));
+      arguments_.push_back(describe_argument(graph[id], lowered, tensors[id], uses.producer[id] != ir::kNone));
     }
   }
 }

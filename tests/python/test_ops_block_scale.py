@@ -54,6 +54,16 @@ def test_quantize_writes_tiled_scales(g, axis):
     assert torch.equal(restored.double(), values)
 
 
+@pytest.mark.parametrize(("axis", "size"), [(0, 512 * 4), (1, 2 * 256 * 4), (2, 2 * 128 * 8)])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_run_makes_room_for_tiled_scales_whichever_axis_is_blocked(g, axis, size, is_transposed):
+    x = randn(2, 130, 3).mT if is_transposed else randn(2, 3, 130)
+    y, scale = g.block_scale_quantize(*inputs(g, x), 32, axis)
+    y.set_data_type(data_type.FP8_E4M3)
+    scale.set_data_type(data_type.FP8_E8M0).set_reordering_type(tensor_reordering.F8_128x4).set_output(True)
+    assert g.run(g.pack)[scale].nbytes == size
+
+
 def test_a_transposing_quantize_puts_the_axis_fastest(g):
     y, scale = g.block_scale_quantize(*inputs(g, randn(2, 64, 8)), 32, 1, True)
     g.validate()
