@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/fork_guard.h"
 #include "engines/onednn/library.h"
 #include "engines/onednn/problem.h"
 #include "ops/ops.h"
@@ -110,6 +111,7 @@ class PrimitiveKernel final : public plan::Kernel {
   std::shared_ptr<const Kernel> prepared(const plan::Launch& constants) const override {
     if (constants.arguments[make_problem(piece_).weights.argument] == nullptr) return nullptr;
     std::shared_ptr<const Kernel> kernel;
+    const ForkGuard guard;
     with_threads([&] { kernel = std::make_shared<PrimitiveKernel>(piece_, constants.arguments); });
     return kernel->scratch_byte_size() <= scratch_byte_size_ ? kernel : nullptr;
   }
@@ -198,6 +200,7 @@ class PrimitiveKernel final : public plan::Kernel {
 
 std::shared_ptr<const plan::Kernel> make_kernel(const ir::Graph& piece) {
   std::shared_ptr<const plan::Kernel> kernel;
+  const ForkGuard guard;  // oneDNN locks its cache of primitives
   with_threads([&] { kernel = std::make_shared<PrimitiveKernel>(piece, std::span<void* const>()); });
   return kernel;
 }

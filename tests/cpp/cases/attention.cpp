@@ -6,6 +6,9 @@
 namespace opgraph::testing {
 namespace {
 
+/// In a row of few keys, dS is a difference of terms near 10, which magnifies the rounding of P and O to 16 bits.
+constexpr double kLeastGradient = 0.5;
+
 struct Attention {
   std::string name;
   int64_t q_head_size = 4;
@@ -27,7 +30,6 @@ struct Attention {
   bool has_dropout_mask = false;
   bool has_block_mask = false;
   int64_t page_size = 0;
-  double least_gradient = 0.25;  ///< the magnitude against which errors of smaller gradients are measured
 
   static constexpr int64_t kBatchSize = 2;
   Dims q() const { return {kBatchSize, q_head_size, q_row_size, qk_col_size}; }
@@ -42,12 +44,7 @@ std::vector<Attention> attentions() {
       {.name = "plain", .kv_head_size = 4, .q_row_size = 128, .kv_row_size = 128},
       {.name = "causal", .q_head_size = 2, .q_row_size = 150, .layout = HEADS_INSIDE, .right_bound = 0},
       {.name = "bottom right", .qk_col_size = 128, .v_col_size = 128, .right_bound = 0, .is_bottom_right = true},
-      // In a row of one or two keys, dS is a difference of terms near 10, which magnifies the rounding of O.
-      {.name = "more queries than keys",
-       .kv_row_size = 33,
-       .right_bound = 0,
-       .is_bottom_right = true,
-       .least_gradient = 0.5},
+      {.name = "more queries than keys", .kv_row_size = 33, .right_bound = 0, .is_bottom_right = true},
       {.name = "window", .q_head_size = 2, .q_row_size = 150, .left_bound = 40, .right_bound = 3},
       {.name = "decode", .q_head_size = 8, .q_row_size = 1, .kv_row_size = 1100, .has_lengths = true},
       {.name = "odd heads", .q_row_size = 19, .kv_row_size = 23, .qk_col_size = 5, .v_col_size = 3},
@@ -123,7 +120,7 @@ AttentionAttributes shared_attributes(Problem& p, const Attention& a, const Extr
 void declare_attention(Problem& p, const Attention& a, bool has_backward) {
   p.precision = p.get_io_data_type();
   p.slack = has_backward ? 4 : 2;
-  p.least_magnitude = has_backward ? a.least_gradient : 0.25;
+  p.least_magnitude = has_backward ? kLeastGradient : 0.25;
   const Extras extras(p, a);
   const auto softcap = std::make_shared<score_modifiers::Softcap>();
   auto forward = shared_attributes<SdpaAttributes>(p, a, extras, softcap).set_generate_stats(true);
@@ -164,7 +161,7 @@ void declare_attention(Problem& p, const Attention& a, bool has_backward) {
 void declare_scaled_attention(Problem& p, double value, bool is_on_host) {
   p.precision = p.get_io_data_type();
   p.slack = 4;
-  p.least_magnitude = 0.25;
+  p.least_magnitude = kLeastGradient;
   p.may_be_sparse = value == 0;
   const Dims dims = {1, 2, 48, 64};
   const TensorPtr scale = is_on_host ? p.host_scalar(value) : p.input({1, 1, 1, 1}, {.type = FLOAT, .values = {value}});

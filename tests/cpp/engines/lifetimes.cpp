@@ -125,6 +125,29 @@ TEST_CASE("Threads share a plan", "[lifetimes]") {
   }
 }
 
+TEST_CASE("An equal graph finds its kernel whatever its names, and one with another constant does not", "[lifetimes]") {
+  for (const Handle& handle : test_devices()) {
+    const auto new_entries_of = [&](const std::string& name, float factor) {
+      Problem p(DataType::FLOAT);
+      const TensorPtr x = p.input({3, 1237});
+      x->set_name(name).set_uid(std::ssize(name) + 100);
+      p.output(p.apply(PointwiseMode::MUL, x, p.tensor(factor, ScalarType::COMPILE_TIME_CONST)));
+      const CacheInfo before = cache_info();
+      require_good(p.set_name(name).build(handle));
+      const CacheInfo after = cache_info();
+      CHECK(after.memory_hits + after.disk_hits + after.misses ==
+            before.memory_hits + before.disk_hits + before.misses + 1);
+      return after.entries - before.entries;
+    };
+    const int64_t usual_limit = cache_info().limit;
+    require_good(set_cache_limit(0));
+    require_good(set_cache_limit(usual_limit));
+    CHECK(new_entries_of("x", 3) == 1);
+    CHECK(new_entries_of("other", 3) == 0);
+    CHECK(new_entries_of("x", 5) == 1);
+  }
+}
+
 TEST_CASE("The cache stays within its limit over many shapes", "[lifetimes]") {
   const int64_t usual_limit = cache_info().limit;
   require_good(set_cache_limit(16));

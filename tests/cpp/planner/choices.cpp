@@ -1,5 +1,8 @@
 // The planner against engines of made-up abilities.
 #include <array>
+#include <chrono>
+#include <functional>
+#include <future>
 #include <string>
 #include <utility>
 
@@ -20,6 +23,7 @@ struct Abilities {
   bool is_nondeterministic = false;
   bool refuses_late = false;
   bool is_missing = false;
+  std::function<void()> while_compiling = [] {};
 };
 
 class IdleKernel final : public Kernel {
@@ -28,7 +32,7 @@ class IdleKernel final : public Kernel {
 
 class MockEngine final : public Engine {
  public:
-  MockEngine(std::string name, Abilities abilities) : name_(std::move(name)), abilities_(abilities) {}
+  MockEngine(std::string name, Abilities abilities) : name_(std::move(name)), abilities_(std::move(abilities)) {}
 
   std::string_view name() const override { return name_; }
   DeviceKind device_kind() const override { return DeviceKind::CPU; }
@@ -53,6 +57,7 @@ class MockEngine final : public Engine {
   std::shared_ptr<const Kernel> compile(const ir::Graph& /*piece*/, const Knobs& /*knobs*/, const Target& /*target*/,
                                         std::string_view /*artifact*/) const override {
     decline_unless(!abilities_.refuses_late, "the compiler gave up");
+    abilities_.while_compiling();
     return std::make_shared<IdleKernel>();
   }
 
@@ -94,8 +99,8 @@ struct Contest {
   Planner planner;
 
   Contest(const Matrices& matrices, Abilities first, Abilities second)
-      : a("a", first),
-        b("b", second),
+      : a("a", std::move(first)),
+        b("b", std::move(second)),
         planner(matrices.graph, {Device{.launch_time = 2, .bytes_per_time = 1e5}}, engines, "") {}
 
   std::string best() { return outline(planner.rank({}, 8).front()); }
@@ -147,6 +152,23 @@ TEST_CASE("A late refusal leads to another plan", "[planner]") {
   REQUIRE(outline(first) == "a3");
   std::mutex mutex;
   CHECK(outline(runtime::build_program(first, contest.planner, mutex, matrices.uids).plan()) == "b3");
+}
+
+TEST_CASE("One graph is built while another is being compiled", "[planner]") {
+  const auto build = [](PointwiseMode mode, const Abilities& abilities) {
+    Matrices matrices;
+    matrices.output(matrices.builder.apply(mode, {matrices.argument()}));
+    Contest contest(matrices, abilities, {.is_missing = true});
+    std::mutex mutex;
+    runtime::build_program(contest.planner.rank({}, 1).front(), contest.planner, mutex, matrices.uids);
+  };
+  std::future<void> other;
+  bool has_overlapped = false;
+  build(SIN, {.while_compiling = [&] {
+          other = std::async(std::launch::async, build, COS, Abilities());
+          has_overlapped = other.wait_for(std::chrono::minutes(1)) == std::future_status::ready;
+        }});
+  CHECK(has_overlapped);
 }
 
 }  // namespace

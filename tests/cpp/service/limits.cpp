@@ -117,7 +117,7 @@ TEST_CASE("JSON that is too deep or too long is refused unparsed", "[service][me
   CHECK(refusal([&] { return Graph().parse(wide); }) == "the graph description has more than 64000000 values");
 }
 
-TEST_CASE("Too many nodes or tensors are refused", "[service][memory_cap]") {
+TEST_CASE("Too many nodes are refused, in a file and in memory", "[service][memory_cap]") {
   const std::string text = "{\"nodes\":[" + repeated("0,", kMostNodes) + "0]}";
   CHECK(refusal([&] { return Graph().parse(text); }, 256 * kMebibyte) ==
         "description.nodes has 1000001 entries; the limit is 1000000");

@@ -1,8 +1,10 @@
 // Builds, calls and forks among many threads. ThreadSanitizer runs these too.
 #include <atomic>
+#include <chrono>
 #include <thread>
 
 #include "catch_shim.h"
+#include "core/fork_guard.h"
 #include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/lru_cache.h"
@@ -89,6 +91,18 @@ TEST_CASE("A child that is forked while another thread holds the caches can buil
   });
   while (!is_held) std::this_thread::yield();
   CHECK(Child([] { return build_and_run(Handle::cpu(), 9); }).result() == std::string());
+}
+
+TEST_CASE("A fork waits for a guard to end", "[service][fork]") {
+  std::atomic<int> stage = 0;
+  const std::jthread holder([&] {
+    const ForkGuard guard;
+    stage = 1;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    stage = 2;
+  });
+  while (stage == 0) std::this_thread::yield();
+  CHECK(Child([&] { return concat(stage.load()); }).result() == "2");
 }
 
 }  // namespace opgraph::testing
