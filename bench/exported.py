@@ -10,6 +10,7 @@ from typing import Any
 import onnxruntime
 import torch
 
+import opgraph.onnx
 from networks import Job
 
 
@@ -44,3 +45,8 @@ def with_onnxruntime(model: bytes) -> Callable[..., Any]:
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads would slow the next system
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return on_tensors(lambda inputs: session.run(None, inputs))
+
+
+def with_opgraph(model: bytes) -> Callable[..., Any]:
+    compiled = opgraph.onnx.compile(model, device="cpu")
+    return on_tensors(lambda inputs: compiled.run(inputs).values())

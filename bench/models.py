@@ -43,10 +43,10 @@ def compiled(system: str, job: Job, report: opgraph.torch.Report) -> Callable[..
     if system in ("opgraph", "opgraph-frozen"):
         options = {"freeze": system.endswith("frozen"), "report": report}
         return torch.compile(job.model, backend="opgraph", options=options, dynamic=False)
-    if system == "onnxruntime":
-        import exported
+    if system in ("onnxruntime", "opgraph-onnx"):
+        import exported  # only these need ONNX's packages
 
-        return exported.with_onnxruntime(exported.export(job))
+        return (exported.with_onnxruntime if system == "onnxruntime" else exported.with_opgraph)(exported.export(job))
     raise ValueError(f"there is no system {system!r}")
 
 

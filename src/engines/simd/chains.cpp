@@ -1,5 +1,6 @@
 // A light step takes less time than writing its result and reading it back, so neighbouring ones are joined.
 #include <algorithm>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -9,68 +10,78 @@
 namespace opgraph::simd {
 namespace {
 
-/// A step adds at most three links, and the rest of the room is for prefetches.
-constexpr size_t kMostStepsInChain = kMostLinks / 4;
+/// A step adds at most one temporary and three links. The rest of the links are for prefetches.
+constexpr size_t kMostStepsInChain = std::min(kMostSpares, kMostLinks / 4);
+/// A chain takes several rows this short at once, so it is faster even than a lone step.
+constexpr int64_t kMostShortRowSize = 255;
 
-Step chain_of(std::span<const Step> steps) {
+Link::Kind with_operands_swapped(Link::Kind kind) {
+  return kind == Link::SUB ? Link::SUB_FROM : kind == Link::DIV ? Link::DIV_INTO : kind;
+}
+
+/// It stores every result. A link that needs no tile has the slot `none`.
+Step chain_of(std::span<const Step> steps, int none) {
   Step chain = {.kind = Step::Kind::CHAIN, .axes = steps[0].axes};
-  const auto add = [&](Link link, int slot) {
-    chain.links.push_back(link);
+  const auto add = [&](Link::Kind kind, int slot) {
+    chain.links.push_back({kind});
     chain.slots.push_back(slot);
   };
   int held = -1;  // the slot whose value is in the registers
   for (const Step& step : steps) {
-    Link link = step.links[0];
+    Link::Kind kind = step.links[0].kind;
     int first = step.slots[1];
     int second = step.slots.back();
-    if (second == held && first != held && link != Link::MAX) {
+    // The order of MAX's operands decides the sign of a zero.
+    if (second == held && first != held && kind != Link::MAX) {
       std::swap(first, second);
-      if (link == Link::SUB) link = Link::SUB_FROM;
+      kind = with_operands_swapped(kind);
     }
     if (first != held) add(Link::LOAD, held = first);
-    if (link == Link::STORE || link == Link::SUM) {
-      add(link, step.slots[0]);
+    if (kind == Link::STORE || kind == Link::SUM) {
+      add(kind, step.slots[0]);
       continue;
     }
-    const bool is_square = link == Link::MUL && first == second;
-    add(is_square ? Link::SQUARE : link, is_square ? step.slots[0] : second);
+    if (kind == Link::MUL && first == second) kind = Link::SQUARE;
+    add(kind, kind == Link::SQUARE || kind == Link::SQRT ? none : second);
     add(Link::STORE, held = step.slots[0]);
   }
   return chain;
 }
 
-/// A chain need not store in the frame what only its own next links take.
-void drop_unread_stores(Pass& pass) {
-  std::set<int> read_slots;
+/// What a chain computes for itself alone stays out of the frame: it goes in a temporary, or if unread, nowhere.
+void keep_within(Step& chain, const Pass& pass, int none) {
+  std::set<int> wanted_slots;
   for (const Step& step : pass.steps) {
-    for (size_t i = 0; i < step.slots.size(); ++i) {
-      const bool is_read =
-          step.kind == Step::Kind::CHAIN ? step.links[i] != Link::STORE && step.links[i] != Link::SQUARE : i > 0;
-      if (is_read) read_slots.insert(step.slots[i]);
-    }
+    if (&step != &chain) wanted_slots.insert(step.slots.begin(), step.slots.end());
   }
-  for (Step& step : pass.steps) {
-    for (int64_t i = std::ssize(step.links) - 1; step.kind == Step::Kind::CHAIN && i >= 0; --i) {
-      const int slot = step.slots[i];
-      if (step.links[i] != Link::STORE || pass.slots[slot].home != Slot::Home::FRAME || read_slots.contains(slot))
-        continue;
-      step.links.erase(step.links.begin() + i);
-      step.slots.erase(step.slots.begin() + i);
-    }
+  const std::vector<Link> links = std::exchange(chain.links, {});
+  const std::vector<int> slots = std::exchange(chain.slots, {});
+  std::map<int, int8_t> spare_idxs;
+  for (size_t i = 0; i < links.size(); ++i) {
+    const bool is_own = pass.slots[slots[i]].home == Slot::Home::FRAME && !wanted_slots.contains(slots[i]);
+    if (is_own && std::ranges::count(slots, slots[i]) == 1) continue;
+    Link& link = chain.links.emplace_back(links[i]);
+    chain.slots.push_back(is_own ? none : slots[i]);
+    if (is_own) link.spare_idx = spare_idxs.try_emplace(slots[i], spare_idxs.size()).first->second;
   }
 }
 
 }  // namespace
 
 void join_light_steps(Pass& pass) {
+  const auto none = static_cast<int>(pass.slots.size());
+  pass.slots.push_back({.home = Slot::Home::CONSTANT});
   const std::vector<Step> steps = std::exchange(pass.steps, {});
+  const size_t least_count = pass.tile.row_size > 1 && pass.tile.col_size <= kMostShortRowSize ? 1 : 2;
   const auto is_joinable = [&](const Step& step) { return !step.links.empty() && step.axes == pass.axes; };
   for (size_t begin = 0, count = 0; begin < steps.size(); begin += std::max<size_t>(count, 1)) {
     const auto next = std::span(steps).subspan(begin, std::min(kMostStepsInChain, steps.size() - begin));
     count = std::ranges::find_if_not(next, is_joinable) - next.begin();
-    pass.steps.push_back(count > 1 ? chain_of(next.first(count)) : steps[begin]);
+    pass.steps.push_back(count >= least_count ? chain_of(next.first(count), none) : steps[begin]);
   }
-  drop_unread_stores(pass);
+  for (Step& step : pass.steps) {
+    if (step.kind == Step::Kind::CHAIN) keep_within(step, pass, none);
+  }
 }
 
 }  // namespace opgraph::simd

@@ -89,7 +89,7 @@ class DepthwiseJob final : public Job {
                              .w_offs = list.w_offs,
                              .c_ptr = static_cast<float*>(epilogue_.sums(task)) + done * sums_row_stride,
                              .c_row_stride = sums_row_stride,
-                             .ahead_off = ahead_off_});
+                             .ahead_off = list.count == 0 ? 0 : list.x_offs[list.count - 1] + ahead_off_});
       done += count;
     }
     epilogue_.run(tile, arguments, task);

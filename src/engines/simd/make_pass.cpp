@@ -15,6 +15,8 @@ using fusion::Opcode;
 
 /// Elements in a tile. The few that are in use at once fit in the first-level cache.
 constexpr int64_t kTileSize = 2048;
+/// The same for a pass that keeps no tile, whose cost for each is then all that counts.
+constexpr int64_t kLargeTileSize = 16 * 1024;
 /// The least rows in a tile that is transposed: a cache line of FLOAT.
 constexpr int64_t kCrossingRowSize = 16;
 /// Fewer columns than this waste most of a vector.
@@ -24,7 +26,7 @@ bool is_constant(const Instruction& instruction, double value) {
   return instruction.opcode == Opcode::CONSTANT && instruction.constant.as_double() == value;
 }
 
-std::optional<Link> link_of(const Instruction& instruction) {
+std::optional<Link::Kind> link_of(const Instruction& instruction) {
   if (instruction.opcode == Opcode::REDUCE)
     return instruction.reduction == ReductionMode::ADD ? std::optional(Link::SUM) : std::nullopt;
   switch (instruction.pointwise) {
@@ -34,6 +36,10 @@ std::optional<Link> link_of(const Instruction& instruction) {
       return Link::SUB;
     case PointwiseMode::MUL:
       return Link::MUL;
+    case PointwiseMode::DIV:
+      return Link::DIV;
+    case PointwiseMode::SQRT:
+      return Link::SQRT;
     case PointwiseMode::MAX:
       return Link::MAX;
     default:
@@ -63,8 +69,8 @@ class PassBuilder {
     }
   }
 
-  Pass build(const Dims& block) && {
-    choose_tile(block);
+  Pass build(const Dims& block, int64_t tile_size) && {
+    choose_tile(block, tile_size);
     for (int id = 0; id < static_cast<int>(body_.size()); ++id) {
       if (is_live_[id] && slots_[id] < 0) slots_[id] = compute(id, body_[id]);
     }
@@ -89,7 +95,7 @@ class PassBuilder {
     }
   }
 
-  void choose_tile(const Dims& block) {
+  void choose_tile(const Dims& block, int64_t tile_size) {
     std::vector<size_t>& axes = pass_.outer_axes;
     for (size_t axis = 0; axis < block.size(); ++axis) {
       if (has_axis(pass_.axes, axis) && block[axis] > 1) axes.push_back(axis);
@@ -109,11 +115,11 @@ class PassBuilder {
     }
     if (pass_.row_axis == kMaxRank && !axes.empty()) pass_.row_axis = take(axes.back());
     // A tile may be a little over size, if that saves cutting the rows.
-    const int64_t most_col_size = kTileSize / least_row_size;
+    const int64_t most_col_size = tile_size / least_row_size;
     const int64_t col_size = block[pass_.col_axis];
     pass_.tile.col_size = col_size <= most_col_size * 5 / 4 ? col_size : even_part(col_size, most_col_size, 16);
     if (pass_.row_axis == kMaxRank) return;
-    const int64_t most_row_size = std::max(least_row_size, kTileSize / pass_.tile.col_size);
+    const int64_t most_row_size = std::max(least_row_size, tile_size / pass_.tile.col_size);
     pass_.tile.row_size = even_part(block[pass_.row_axis], most_row_size, least_row_size);
   }
 
@@ -152,10 +158,10 @@ class PassBuilder {
 
   /// Adds a step, and returns its result.
   int emit(Step::Kind kind, AxisSet axes, std::vector<int> slots, TileFunction function = nullptr,
-           std::optional<Link> link = std::nullopt) {
+           std::optional<Link::Kind> link = std::nullopt) {
     Step& step = pass_.steps.emplace_back(Step{kind, axes, std::move(slots), function});
     if (link && std::ranges::all_of(step.slots, [&](int slot) { return is_direct(slot, DataType::FLOAT); }))
-      step.links = {*link};
+      step.links = {{*link}};
     return step.slots[0];
   }
 
@@ -251,6 +257,15 @@ class PassBuilder {
   Pass pass_;
 };
 
+/// Whether the pass is one step, which uses no tile of the frame.
+bool is_one_sweep(const Pass& pass) {
+  const auto is_in_frame = [&](int slot) { return pass.slots[slot].home == Slot::Home::FRAME; };
+  if (pass.steps.size() != 1) return false;
+  const Step& step = pass.steps[0];
+  return (step.kind == Step::Kind::CHAIN || step.kind == Step::Kind::FUNCTION) &&
+         std::ranges::none_of(step.slots, is_in_frame);
+}
+
 /// In nanoseconds.
 double time_per_element(const Instruction& instruction) {
   constexpr double kPlain = 0.04;
@@ -273,7 +288,11 @@ double time_per_element(const Instruction& instruction) {
 
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
                const std::vector<int>& local_arguments) {
-  return PassBuilder(loop, sinks, local_arguments).build(block);
+  Pass pass = PassBuilder(loop, sinks, local_arguments).build(block, kTileSize);
+  if (!is_one_sweep(pass)) return pass;
+  pass = PassBuilder(loop, sinks, local_arguments).build(block, kLargeTileSize);
+  if (is_one_sweep(pass)) pass.tiles_byte_size = 0;
+  return pass;
 }
 
 std::vector<int> stores_of(const fusion::Loop& loop) {

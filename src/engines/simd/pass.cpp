@@ -107,6 +107,9 @@ class Sweep {
 
   Tile bytes_of(const Prefetch& prefetch, Shape shape) const {
     const Slot& slot = pass_.slots[prefetch.slot];
+    // Of a tile that is adjacent down its columns, row i fetches the line of every 16th column from the i-th on.
+    const int64_t col_byte_stride = slot.col_stride * slot.element_byte_size;
+    if (slot.col_stride != 1) return {tile(prefetch.slot).ptr, col_byte_stride, col_byte_stride};
     const int step = static_cast<int>(slot.element_byte_size) / prefetch.part_count;
     return {static_cast<std::byte*>(tile(prefetch.slot).ptr) + prefetch.part_idx * shape.col_size * step,
             slot.row_stride * slot.element_byte_size, step};

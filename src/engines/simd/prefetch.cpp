@@ -7,9 +7,14 @@
 namespace opgraph::simd {
 namespace {
 
-/// Whether the pass meets each element of the slot once, in order.
+constexpr int64_t kLinksPerHost = 6;
+/// In elements.
+constexpr int64_t kLoneStepDistance = 1024;
+
+/// Whether the pass meets each element of the slot once, in order along its rows or down its columns.
 bool is_stream(const Slot& slot, const Pass& pass) {
-  if (slot.home != Slot::Home::ARGUMENT || slot.col_stride != 1 || bit_size(slot.type) < 8) return false;
+  if (slot.home != Slot::Home::ARGUMENT || bit_size(slot.type) < 8) return false;
+  if (slot.col_stride != 1 && slot.row_stride != 1) return false;
   for (size_t axis = 0; axis < slot.strides.size(); ++axis) {
     if (fusion::has_axis(pass.axes, axis) && slot.strides[axis] == 0) return false;
   }
@@ -30,43 +35,62 @@ std::vector<Slot> streams_of(const std::vector<Pass*>& passes) {
   return streams;
 }
 
-}  // namespace
+/// A step that takes up to two prefetches. A long chain is several hosts.
+struct Host {
+  Pass* pass;
+  Step* step;
 
-void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) {
-  std::vector<std::pair<Pass*, Step*>> hosts;
+  bool operator==(const Host&) const = default;
+};
+
+/// Light steps would have to wait for their prefetches, so they are spared if the heavy ones can take all the streams.
+std::vector<Host> hosts_of(const std::vector<Pass*>& passes, size_t stream_count) {
+  std::vector<Host> all;
+  std::vector<Host> heavy;
   for (Pass* pass : passes) {
     for (Step& step : pass->steps) {
       if (step.axes != pass->axes) continue;
-      // A host takes two prefetches, and a chain takes about as long as one function for every six links.
-      const size_t share = step.kind == Step::Kind::CHAIN      ? (step.slots.size() + 5) / 6
-                           : step.kind == Step::Kind::FUNCTION ? 1
-                                                               : 0;
-      hosts.insert(hosts.end(), share, {pass, &step});
+      if (step.kind == Step::Kind::CHAIN)
+        all.insert(all.end(), ceil_div(std::ssize(step.slots), kLinksPerHost), {pass, &step});
+      if (step.kind != Step::Kind::FUNCTION) continue;
+      all.push_back({pass, &step});
+      if (step.links.empty()) heavy.push_back({pass, &step});
     }
   }
+  return passes.size() == 1 && 2 * heavy.size() >= stream_count ? heavy : all;
+}
+
+}  // namespace
+
+void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) {
   std::vector<Slot> streams = streams_of(passes);
   std::erase_if(streams, [&](const Slot& stream) { return dot(distance, stream.strides) == 0; });
+  const std::vector<Host> hosts = hosts_of(passes, streams.size());
   streams.resize(std::min(streams.size(), 2 * hosts.size()));
   // Where steps outnumber streams, a stream is cut up, so that memory is kept busy throughout.
-  int part_count = 4;
+  int part_count = hosts.empty() || hosts.front() == hosts.back() ? 1 : 4;
   while (part_count * streams.size() > 2 * hosts.size()) part_count /= 2;
   for (size_t i = 0; i < streams.size() * part_count; ++i) {
     const auto [pass, step] = hosts[i * hosts.size() / (streams.size() * part_count)];
+    if (streams[i / part_count].col_stride != 1 && i % part_count > 0) continue;
     Slot& slot = pass->slots.emplace_back(streams[i / part_count]);
     slot.offset += dot(distance, slot.strides);
-    const int own_count = std::min<int>(part_count, slot.element_byte_size);
+    const int own_count = slot.col_stride == 1 ? std::min<int>(part_count, slot.element_byte_size) : 1;
     step->prefetches.push_back({static_cast<int>(pass->slots.size()) - 1, static_cast<int>(i % own_count), own_count});
-    if (step->kind == Step::Kind::CHAIN) step->links.push_back(Link::FETCH);
+    if (step->kind == Step::Kind::CHAIN) step->links.push_back({Link::FETCH});
   }
 }
 
 void add_prefetches(Pass& pass, const Dims& block) {
   if (pass.col_axis == kMaxRank) return;
   Position distance = {};
-  if (block[pass.col_axis] > pass.tile.col_size || pass.row_axis == kMaxRank) {
-    distance[pass.col_axis] = pass.tile.col_size;
-  } else if (block[pass.row_axis] > pass.tile.row_size || pass.outer_axes.empty()) {
-    distance[pass.row_axis] = pass.tile.row_size;
+  // A lone step goes through its tile just once, so what it prefetches need not be a whole tile ahead.
+  const int64_t most = pass.steps.size() == 1 ? kLoneStepDistance : INT32_MAX;
+  if (block[pass.col_axis] > std::min(pass.tile.col_size, 4 * most) || pass.row_axis == kMaxRank) {
+    distance[pass.col_axis] = std::min(pass.tile.col_size, most);
+  } else if (const int64_t row_count = std::min(pass.tile.row_size, ceil_div(most, pass.tile.col_size));
+             block[pass.row_axis] > row_count || pass.outer_axes.empty()) {
+    distance[pass.row_axis] = row_count;
   } else {
     distance[pass.outer_axes.back()] = 1;
   }

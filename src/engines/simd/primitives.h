@@ -43,23 +43,34 @@ constexpr bool is_light(PointwiseMode mode) {
   return mode == ADD || mode == SUB || mode == MUL || mode == MAX || mode == MIN || mode == ABS || mode == IDENTITY;
 }
 
-/// What a chain does next with its value and a tile.
-enum class Link : int8_t {
-  LOAD,
-  ADD,
-  SUB,
-  SUB_FROM,
-  MUL,
-  MAX,
-  SQUARE,  ///< ignores the tile
-  STORE,
-  SUM,    ///< adds to a tile whose strides are 0 on the reduced axes
-  FETCH,  ///< prefetches a tile whose strides count bytes
+/// What a chain does next with its value and an operand.
+struct Link {
+  enum Kind : int8_t {
+    LOAD,
+    ADD,
+    SUB,
+    SUB_FROM,
+    MUL,
+    DIV,
+    DIV_INTO,
+    MAX,
+    SQUARE,  ///< of the value alone, as is SQRT
+    SQRT,
+    STORE,
+    SUM,    ///< adds to a tile whose strides are 0 on the reduced axes
+    FETCH,  ///< prefetches a tile whose strides count bytes
+  };
+
+  Kind kind;
+  /// If not negative, the operand is not the link's tile but that one of the chain's own temporaries.
+  int8_t spare_idx = -1;
 };
 
 inline constexpr int kMostLinks = 64;
+inline constexpr int kMostSpares = 16;
 
-/// Operations on FLOAT, with a tile for each, whose column stride is 0 or 1. They round as separate steps would.
+/// Operations on FLOAT, which round as separate steps would. The first is a LOAD. Each has a tile, whose column stride
+/// is 0 or 1.
 struct Chain {
   Shape shape;
   int link_count;
@@ -133,7 +144,7 @@ struct Taps {
   const int64_t* w_offs;
   float* c_ptr;
   int64_t c_row_stride;
-  int64_t ahead_off;  ///< from the last tap's X to what should be prefetched
+  int64_t ahead_off;  ///< from a row's X, before the offset of a tap is added, to what should be prefetched
 };
 
 using ProductFunction = void (*)(const Product&);

@@ -18,7 +18,7 @@ using fusion::Instruction;
 using fusion::Opcode;
 
 /// Elements in a block of rows, which should stay in the cache from pass to pass.
-constexpr int64_t kRowBlockSize = 8192;
+constexpr int64_t kRowBlockSize = 16 * 1024;
 /// Up to this size, the whole of the next block is prefetched during this one.
 constexpr int64_t kMostPrefetchedSize = 16 * 1024;
 /// A block is made larger than that until this many of its elements are adjacent in memory.

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <tuple>
 #include <vector>
 
 #include "catch_shim.h"
@@ -151,8 +152,8 @@ TEST_CASE("Products are exact on small integers, at every size of block", "[cpu]
   }
 }
 
-TEST_CASE("Chains are exact on small integers, at every size of block", "[cpu]") {
-  using enum Link;
+TEST_CASE("Chains round as scalar code does, at every size of block", "[cpu]") {
+  using enum Link::Kind;
   constexpr int64_t kStride = 1200;
   const int64_t row_size = GENERATE(1, 4, 7);
   const int64_t col_size = GENERATE(1, 16, 37, 64, 150, 256, 1111);
@@ -167,8 +168,8 @@ TEST_CASE("Chains are exact on small integers, at every size of block", "[cpu]")
   for (int64_t i = 0; i < row_size; ++i) {
     for (int64_t j = 0; j < col_size; ++j) {
       const float centred = x[i * kStride + j] - x[i];
-      const float y = std::max(x[i] - (centred * centred * x[j + 1] + x[i * kStride + j]), x[j + 1]);
-      expected_y[i * kStride + j] = y;
+      const float y = std::max(x[i] - (centred * centred * x[j + 1] + centred), x[j + 1]);
+      expected_y[i * kStride + j] = std::sqrt(3 / (y * y / 7));
       expected_sums[i] += y;
       expected_sums[row_size + j] += y;
     }
@@ -176,18 +177,27 @@ TEST_CASE("Chains are exact on small integers, at every size of block", "[cpu]")
   for (const Primitives* build : runnable_builds()) {
     std::vector<float> y(x.size(), -1);
     std::vector<float> sums(row_size + col_size, 1);
-    const Link links[] = {LOAD, SUB, SQUARE, MUL, ADD, SUB_FROM, MAX, STORE, SUM, SUM, FETCH};
-    const Tile tiles[] = {whole,
-                          by_row,
-                          whole,
-                          by_col,
-                          whole,
-                          by_row,
-                          by_col,
-                          {y.data(), kStride, 1},
-                          {sums.data(), 1, 0},
-                          {&sums[row_size], 0, 1},
-                          {x.data(), 0, 4}};
+    float three = 3;
+    float seven = 7;
+    const std::pair<Link, Tile> steps[] = {{{LOAD}, whole},
+                                           {{SUB}, by_row},
+                                           {{STORE, 2}, {}},
+                                           {{SQUARE}, {}},
+                                           {{MUL}, by_col},
+                                           {{ADD, 2}, {}},
+                                           {{SUB_FROM}, by_row},
+                                           {{MAX}, by_col},
+                                           {{SUM}, {sums.data(), 1, 0}},
+                                           {{SUM}, {&sums[row_size], 0, 1}},
+                                           {{SQUARE}, {}},
+                                           {{DIV}, {&seven, 0, 0}},
+                                           {{DIV_INTO}, {&three, 0, 0}},
+                                           {{SQRT}, {}},
+                                           {{STORE}, {y.data(), kStride, 1}},
+                                           {{FETCH}, {x.data(), 0, 4}}};
+    Link links[std::size(steps)];
+    Tile tiles[std::size(steps)];
+    for (size_t i = 0; i < std::size(steps); ++i) std::tie(links[i], tiles[i]) = steps[i];
     build->run_chain({{row_size, col_size}, std::size(links), links, tiles});
     INFO(build->name() << ", " << row_size << " by " << col_size);
     CHECK(std::ranges::equal(y, expected_y));

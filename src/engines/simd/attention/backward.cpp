@@ -261,7 +261,7 @@ class BackwardJob final : public Job {
     scale(ds, dp_scale_.number(group.arguments, 1), shape);
     const Tile z = rules_.has_dropout() ? rules_.dropout_factors(group.arguments, patch, group.scratch).tile() : Tile{};
     if (rules_.has_dropout()) combine(PointwiseMode::MUL, ds, z, shape);
-    const Link links[] = {Link::LOAD, Link::SUB, Link::MUL, Link::STORE};
+    const Link links[] = {{Link::LOAD}, {Link::SUB}, {Link::MUL}, {Link::STORE}};
     const Tile tiles[] = {ds.tile(), field(dq, kDelta), p.tile(), ds.tile()};
     primitives().run_chain({shape, std::size(links), links, tiles});
     if (ds_)

@@ -57,7 +57,7 @@ class Build final : public Primitives {
     return b_type == DataType::INT8 ? take_dots<Whole<int8_t>> : nullptr;
   }
 
-  void sum_taps(const Taps& taps) const override { sum_taps_from<8>(taps, 0); }
+  void sum_taps(const Taps& taps) const override { sum_taps_from<4>(taps, 0); }
 
   void transform_inputs(const float* const* x_ptrs, float* planes_ptr, int64_t plane_stride,
                         int64_t count) const override {

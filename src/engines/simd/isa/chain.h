@@ -11,63 +11,94 @@ inline constexpr int kChainVectorCount = kRegisterCount / 2;
 inline constexpr int kShortVectorCount = 4;
 inline constexpr int kChainRowCount = kChainVectorCount / kShortVectorCount;
 
-/// For each link that adds along rows, what each row of a block has come to.
-using RowSums = Floats[kMostLinks][kChainRowCount];
+struct ChainMemory {
+  /// For each link that adds along rows, what each row of a block has come to.
+  Floats sums[kMostLinks][kChainRowCount];
+  float spares[kMostSpares][kChainVectorCount * Floats::kSize];
+};
+
+/// As a `Prefetcher` does, a line for every 16 of `kColSize` elements in each row.
+template <int kRowCount, int kColSize>
+OPGRAPH_INLINE void fetch_block(const char* ptr, int64_t row_byte_stride, int64_t col_byte_stride) {
+  constexpr int kPerLine = kCacheLineByteSize / sizeof(float);
+  OPGRAPH_UNROLL
+  for (int i = 0; i < kRowCount; ++i, ptr += row_byte_stride) {
+    ptr = opaque(ptr);
+    OPGRAPH_UNROLL
+    for (int j = 0; j < kColSize; j += kPerLine) __builtin_prefetch(ptr + j * col_byte_stride);
+  }
+}
 
 /// With a `count`, a row is part of one vector.
 template <int kRowCount, int kVectorCount, class... Count>
-OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t col_idx, RowSums& sums,
+OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t col_idx, ChainMemory& memory,
                                     Count... count) {
   constexpr int kSize = Floats::kSize;
-  Floats block[kRowCount][kVectorCount] = {};
-  for (int link_idx = 0; link_idx < chain.link_count; ++link_idx) {
-    const Tile& tile = chain.tiles[link_idx];
-    const auto for_each = [&](auto visit) __attribute__((always_inline)) {
-      float* ptr = row_of<float>(tile, row_idx) + col_idx;
-      const int64_t row_stride = tile.row_stride;
+  Floats block[kRowCount][kVectorCount];
+  const Link* link = chain.links;
+  const Tile* tile = chain.tiles;
+  const auto for_each = [&](auto visit) __attribute__((always_inline)) {
+    const bool is_spare = link->spare_idx >= 0;
+    float* ptr = is_spare ? memory.spares[link->spare_idx] : row_of<float>(*tile, row_idx) + col_idx;
+    const int64_t row_stride = is_spare ? kVectorCount * kSize : tile->row_stride;
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kRowCount; ++i, ptr += row_stride) {
+      ptr = opaque(ptr);
       OPGRAPH_UNROLL
-      for (int i = 0; i < kRowCount; ++i) {
-        OPGRAPH_UNROLL
-        for (int j = 0; j < kVectorCount; ++j) visit(block[i][j], ptr + i * row_stride + j * kSize);
-      }
-    };
-    const auto combine = [&](auto formula) __attribute__((always_inline)) {
-      if (tile.col_stride != 0) return for_each([&](Floats& x, float* ptr) { x = formula(x, load(ptr, count...)); });
+      for (int j = 0; j < kVectorCount; ++j) visit(block[i][j], ptr + j * kSize);
+    }
+  };
+  const auto with_operand = [&](auto update) __attribute__((always_inline)) {
+    if (tile->col_stride != 0 || link->spare_idx >= 0)
+      return for_each([&](Floats& x, float* ptr) { update(x, load(ptr, count...)); });
+    const float* ptr = row_of<float>(*tile, row_idx);
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kRowCount; ++i, ptr = opaque(ptr + tile->row_stride)) {
+      const Floats operand(*ptr);
       OPGRAPH_UNROLL
-      for (int i = 0; i < kRowCount; ++i) {
-        const Floats operand(*row_of<float>(tile, row_idx + i));
-        OPGRAPH_UNROLL
-        for (Floats& x : block[i]) x = formula(x, operand);
-      }
-    };
+      for (Floats& x : block[i]) update(x, operand);
+    }
+  };
+  const auto take = [](Floats& x, Floats operand) { x = operand; };
 
-    switch (chain.links[link_idx]) {
+  with_operand(take);
+  for (++link, ++tile; link != chain.links + chain.link_count; ++link, ++tile) {
+    switch (link->kind) {
       case Link::LOAD:
-        combine([](Floats /*x*/, Floats operand) { return operand; });
+        with_operand(take);
         break;
       case Link::ADD:
-        combine([](Floats x, Floats operand) { return formulas::add(x, operand); });
+        with_operand([](Floats& x, Floats operand) { x = formulas::add(x, operand); });
         break;
       case Link::SUB:
-        combine([](Floats x, Floats operand) { return formulas::sub(x, operand); });
+        with_operand([](Floats& x, Floats operand) { x = formulas::sub(x, operand); });
         break;
       case Link::SUB_FROM:
-        combine([](Floats x, Floats operand) { return formulas::sub(operand, x); });
+        with_operand([](Floats& x, Floats operand) { x = formulas::sub(operand, x); });
         break;
       case Link::MUL:
-        combine([](Floats x, Floats operand) { return formulas::mul(x, operand); });
+        with_operand([](Floats& x, Floats operand) { x = formulas::mul(x, operand); });
+        break;
+      case Link::DIV:
+        with_operand([](Floats& x, Floats operand) { x = formulas::div(x, operand); });
+        break;
+      case Link::DIV_INTO:
+        with_operand([](Floats& x, Floats operand) { x = formulas::div(operand, x); });
         break;
       case Link::MAX:
-        combine([](Floats x, Floats operand) { return formulas::max(x, operand); });
+        with_operand([](Floats& x, Floats operand) { x = formulas::max(x, operand); });
         break;
       case Link::SQUARE:
         for_each([](Floats& x, float* /*ptr*/) { x = x * x; });
+        break;
+      case Link::SQRT:
+        for_each([](Floats& x, float* /*ptr*/) { x = sqrt(x); });
         break;
       case Link::STORE:
         for_each([&](Floats x, float* ptr) { store(ptr, x, count...); });
         break;
       case Link::SUM:
-        if (tile.col_stride != 0) {
+        if (tile->col_stride != 0) {
           for_each([&](Floats x, float* ptr) { store(ptr, load(ptr, count...) + x, count...); });
           break;
         }
@@ -77,17 +108,19 @@ OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t
           OPGRAPH_UNROLL
           for (int j = 1; j < kVectorCount; ++j) sum = sum + block[i][j];
           ((sum = select(first_lanes<float>(count), sum, Floats(0))), ...);
-          sums[link_idx][i] = sums[link_idx][i] + sum;
+          Floats& total = memory.sums[link - chain.links][i];
+          total = total + sum;
         }
         break;
-      case Link::FETCH:
-        OPGRAPH_UNROLL
-        for (int i = 0; i < kRowCount; ++i) {
-          const char* ptr = row_of<char>(tile, row_idx + i) + col_idx * tile.col_stride;
-          for (int64_t byte_off = 0; byte_off < kVectorCount * kSize * tile.col_stride; byte_off += kCacheLineByteSize)
-            __builtin_prefetch(ptr + byte_off);
+      case Link::FETCH: {
+        const char* ptr = row_of<char>(*tile, row_idx) + col_idx * tile->col_stride;
+        if (tile->col_stride == sizeof(float)) {  // the usual stride, as a constant
+          fetch_block<kRowCount, kVectorCount * kSize>(ptr, tile->row_stride, sizeof(float));
+        } else {
+          fetch_block<kRowCount, kVectorCount * kSize>(ptr, tile->row_stride, tile->col_stride);
         }
         break;
+      }
       default:
         __builtin_unreachable();
     }
@@ -100,28 +133,30 @@ template <int kRowCount>
   constexpr int kSize = Floats::kSize;
   constexpr int kWidest = kChainVectorCount / kRowCount;
   const int64_t col_size = chain.shape.col_size;
-  RowSums sums;
+  ChainMemory memory;
   int summing_idxs[kMostLinks];
   int summing_count = 0;
   for (int link_idx = 0; link_idx < chain.link_count; ++link_idx) {
-    if (chain.links[link_idx] == Link::SUM && chain.tiles[link_idx].col_stride == 0)
+    if (chain.links[link_idx].kind == Link::SUM && chain.tiles[link_idx].col_stride == 0)
       summing_idxs[summing_count++] = link_idx;
   }
 
   for (; row_idx + kRowCount <= chain.shape.row_size; row_idx += kRowCount) {
-    for (int i = 0; i < summing_count * kRowCount; ++i) sums[summing_idxs[i / kRowCount]][i % kRowCount] = Floats(0);
+    for (int i = 0; i < summing_count * kRowCount; ++i)
+      memory.sums[summing_idxs[i / kRowCount]][i % kRowCount] = Floats(0);
     int64_t col_idx = 0;
     for (; col_idx + kWidest * kSize <= col_size; col_idx += kWidest * kSize)
-      run_chain_block<kRowCount, kWidest>(chain, row_idx, col_idx, sums);
+      run_chain_block<kRowCount, kWidest>(chain, row_idx, col_idx, memory);
     for (; kWidest > kShortVectorCount && col_idx + kShortVectorCount * kSize <= col_size;
          col_idx += kShortVectorCount * kSize)
-      run_chain_block<kRowCount, kShortVectorCount>(chain, row_idx, col_idx, sums);
-    for (; col_idx + kSize <= col_size; col_idx += kSize) run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, sums);
-    if (col_idx < col_size) run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, sums, col_size - col_idx);
+      run_chain_block<kRowCount, kShortVectorCount>(chain, row_idx, col_idx, memory);
+    for (; col_idx + kSize <= col_size; col_idx += kSize)
+      run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, memory);
+    if (col_idx < col_size) run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, memory, col_size - col_idx);
     for (int i = 0; i < summing_count * kRowCount; ++i) {
       const int link_idx = summing_idxs[i / kRowCount];
       *row_of<float>(chain.tiles[link_idx], row_idx + i % kRowCount) +=
-          sum_lanes(sums[link_idx][i % kRowCount]).lanes[0];
+          sum_lanes(memory.sums[link_idx][i % kRowCount]).lanes[0];
     }
   }
   return row_idx;

@@ -203,7 +203,6 @@ inline void copy_one_by_one(const Tile& to, const Tile& from, Shape shape) {
 }
 
 /// The columns of `to` and the rows of `from` are adjacent. The last square on each axis overlaps the one before.
-/// The tile to the right is prefetched.
 inline void copy_transposed(Tile to, Tile from, Shape shape) {
   constexpr int kSize = Floats::kSize;
   for (int64_t row_begin = 0; row_begin < shape.row_size; row_begin += kSize) {
@@ -211,15 +210,13 @@ inline void copy_transposed(Tile to, Tile from, Shape shape) {
     for (int64_t col_begin = 0; col_begin < shape.col_size; col_begin += kSize) {
       const int64_t col_idx = least(col_begin, shape.col_size - kSize);
       Floats square[kSize];
+      const float* from_ptr = row_of<float>(from, row_idx) + col_idx * from.col_stride;
       OPGRAPH_UNROLL
-      for (int i = 0; i < kSize; ++i) {
-        const float* from_ptr = row_of<float>(from, row_idx) + (col_idx + i) * from.col_stride;
-        square[i] = load(from_ptr);
-        __builtin_prefetch(from_ptr + shape.col_size * from.col_stride, 0, 2);
-      }
+      for (int i = 0; i < kSize; ++i, from_ptr = opaque(from_ptr + from.col_stride)) square[i] = load(from_ptr);
       transpose(square);
+      float* to_ptr = row_of<float>(to, row_idx) + col_idx;
       OPGRAPH_UNROLL
-      for (int i = 0; i < kSize; ++i) store(row_of<float>(to, row_idx + i) + col_idx, square[i]);
+      for (int i = 0; i < kSize; ++i, to_ptr = opaque(to_ptr + to.row_stride)) store(to_ptr, square[i]);
     }
   }
 }

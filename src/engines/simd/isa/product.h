@@ -45,7 +45,7 @@ template <class T, int kRowCount, int kVectorCount>
   const T* a_ptrs[kRowCount];
   OPGRAPH_UNROLL
   for (int i = 0; i < kRowCount; ++i)
-    a_ptrs[i] = static_cast<const T*>(product.a_ptr) + product.a_row_offs[row_idx + i];
+    a_ptrs[i] = opaque(static_cast<const T*>(product.a_ptr) + product.a_row_offs[row_idx + i]);
 
   const int64_t a_depth_stride = product.a_depth_stride;
   const int64_t b_depth_stride = product.b_depth_stride;
@@ -78,14 +78,18 @@ template <class T, int kRowCount, int kVectorCount>
   if (product.forecast != nullptr) product.forecast->countdown = countdown;
 
   const int64_t c_row_stride = product.c_row_stride;
-  const bool should_add = product.should_add;
-  OPGRAPH_UNROLL
-  for (int i = 0; i < kRowCount; ++i) {
+  const auto write = [&](auto result) __attribute__((always_inline)) {
     OPGRAPH_UNROLL
-    for (int j = 0; j < kVectorCount; ++j) {
-      T* ptr = c_ptr + i * c_row_stride + j * kSize;
-      store(ptr, should_add ? load(ptr) + sums[i * kVectorCount + j] : sums[i * kVectorCount + j]);
+    for (int i = 0; i < kRowCount; ++i, c_ptr = opaque(c_ptr + c_row_stride)) {
+      OPGRAPH_UNROLL
+      for (int j = 0; j < kVectorCount; ++j)
+        store(c_ptr + j * kSize, result(c_ptr + j * kSize, sums[i * kVectorCount + j]));
     }
+  };
+  if (product.should_add) {
+    write([](const T* ptr, Vector<T> sum) { return load(ptr) + sum; });
+  } else {
+    write([](const T* /*ptr*/, Vector<T> sum) { return sum; });
   }
 }
 
@@ -203,35 +207,51 @@ void take_dots(const Dots& dots) {
   }
 }
 
-template <int kRowCount, class... Count>
+/// With a `count`, a row is part of one vector.
+template <int kRowCount, int kVectorCount, class... Count>
 OPGRAPH_INLINE void sum_taps_block(const Taps& taps, int64_t row_idx, int64_t col_idx, Count... count) {
-  Floats sums[kRowCount];
-  OPGRAPH_UNROLL
-  for (Floats& sum : sums) sum = Floats(0);
-  const float* x_ptr = taps.x_ptr;
+  constexpr int kSize = Floats::kSize;
+  Floats sums[kRowCount][kVectorCount] = {};
+  const float* corner_ptr = taps.x_ptr + row_idx * taps.x_row_stride + col_idx;
   for (int64_t tap_idx = 0; tap_idx < taps.tap_count; ++tap_idx) {
-    const Floats w = load(taps.w_ptr + taps.w_offs[tap_idx] + col_idx, count...);
-    x_ptr = taps.x_ptr + taps.x_offs[tap_idx] + row_idx * taps.x_row_stride + col_idx;
+    Floats w[kVectorCount];
     OPGRAPH_UNROLL
-    for (int i = 0; i < kRowCount; ++i)
-      sums[i] = multiply_add(load(x_ptr + i * taps.x_row_stride, count...), w, sums[i]);
+    for (int j = 0; j < kVectorCount; ++j)
+      w[j] = load(taps.w_ptr + taps.w_offs[tap_idx] + col_idx + j * kSize, count...);
+    const float* x_ptr = corner_ptr + taps.x_offs[tap_idx];
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kRowCount; ++i, x_ptr = opaque(x_ptr + taps.x_row_stride)) {
+      OPGRAPH_UNROLL
+      for (int j = 0; j < kVectorCount; ++j)
+        sums[i][j] = multiply_add(load(x_ptr + j * kSize, count...), w[j], sums[i][j]);
+    }
   }
+  float* c_ptr = taps.c_ptr + row_idx * taps.c_row_stride + col_idx;
+  const float* ahead_ptr = corner_ptr + taps.ahead_off;
   OPGRAPH_UNROLL
   for (int i = 0; i < kRowCount; ++i) {
-    store(taps.c_ptr + (row_idx + i) * taps.c_row_stride + col_idx, sums[i], count...);
-    __builtin_prefetch(x_ptr + i * taps.x_row_stride + taps.ahead_off, 0, 2);
+    OPGRAPH_UNROLL
+    for (int j = 0; j < kVectorCount; ++j) {
+      store(c_ptr + j * kSize, sums[i][j], count...);
+      __builtin_prefetch(ahead_ptr + j * kSize, 0, 2);
+    }
+    c_ptr = opaque(c_ptr + taps.c_row_stride);
+    ahead_ptr = opaque(ahead_ptr + taps.x_row_stride);
   }
 }
 
 /// From a row on, in the tallest blocks that fit.
 template <int kRowCount>
 void sum_taps_from(Taps taps, int64_t row_idx) {
+  constexpr int kSize = Floats::kSize;
+  constexpr int kWidest = kRegisterCount == 16 ? 3 : 4;
+  const int64_t col_size = taps.shape.col_size;
   for (; row_idx + kRowCount <= taps.shape.row_size; row_idx += kRowCount) {
     int64_t col_idx = 0;
-    for (; col_idx + Floats::kSize <= taps.shape.col_size; col_idx += Floats::kSize) {
-      sum_taps_block<kRowCount>(taps, row_idx, col_idx);
-    }
-    if (col_idx < taps.shape.col_size) sum_taps_block<kRowCount>(taps, row_idx, col_idx, taps.shape.col_size - col_idx);
+    for (; col_idx + kWidest * kSize <= col_size; col_idx += kWidest * kSize)
+      sum_taps_block<kRowCount, kWidest>(taps, row_idx, col_idx);
+    for (; col_idx + kSize <= col_size; col_idx += kSize) sum_taps_block<kRowCount, 1>(taps, row_idx, col_idx);
+    if (col_idx < col_size) sum_taps_block<kRowCount, 1>(taps, row_idx, col_idx, col_size - col_idx);
   }
   if constexpr (kRowCount > 1) sum_taps_from<kRowCount / 2>(taps, row_idx);
 }

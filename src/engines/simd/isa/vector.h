@@ -72,6 +72,15 @@ using Floats = Vector<float>;
 using Words = Vector<int32_t>;
 
 OPGRAPH_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/// A pointer whose origin the compiler cannot see. In code unrolled over rows and columns, GCC would otherwise compute
+/// an offset for every element, and spill them.
+template <class T>
+OPGRAPH_INLINE T* opaque(T* ptr) {
+  asm("" : "+r"(ptr));
+  return ptr;
+}
+
 OPGRAPH_INLINE Words::Native bits_of(Floats x) { return reinterpret_cast<Words::Native>(x.lanes); }
 OPGRAPH_INLINE Floats from_bits(Words::Native bits) { return reinterpret_cast<Floats::Native>(bits); }
 OPGRAPH_INLINE Floats to_floats(Words::Native x) { return __builtin_convertvector(x, Floats::Native); }
@@ -207,6 +216,14 @@ OPGRAPH_INLINE void exchange(Vector<T>& a, Vector<T>& b, std::integer_sequence<i
 /// Swaps the odd groups of `kSpan` lanes in `a` with the even ones in `b`: one stage of a transposition.
 template <int kSpan, class T>
 OPGRAPH_INLINE void exchange(Vector<T>& a, Vector<T>& b) {
+#if OPGRAPH_X86_BITS == 512
+  if constexpr (kSpan == 1 && std::is_same_v<T, float>) {  // twice as fast as the general permutation
+    const Floats low = _mm512_mask_moveldup_ps(a.lanes, 0xAAAA, b.lanes);
+    b = _mm512_mask_movehdup_ps(b.lanes, 0x5555, a.lanes);
+    a = low;
+    return;
+  }
+#endif
   exchange<kSpan>(a, b, std::make_integer_sequence<int, Vector<T>::kSize>());
 }
 

@@ -30,11 +30,12 @@ inline void transform_input_square(const float* const* x_ptrs, float* planes_ptr
       for (int i = 0; i < 4; ++i) x[i][j] = load(x_ptrs[4 * i + j] + idx, part...);
       mix_inputs(x[0][j], x[1][j], x[2][j], x[3][j]);
     }
+    float* to_ptr = planes_ptr + idx;
     OPGRAPH_UNROLL
     for (int i = 0; i < 4; ++i) {
       mix_inputs(x[i][0], x[i][1], x[i][2], x[i][3]);
       OPGRAPH_UNROLL
-      for (int j = 0; j < 4; ++j) store(planes_ptr + (4 * i + j) * plane_stride + idx, x[i][j], part...);
+      for (int j = 0; j < 4; ++j, to_ptr = opaque(to_ptr + plane_stride)) store(to_ptr, x[i][j], part...);
     }
   });
 }
