@@ -120,6 +120,10 @@ def test_small_model(name, device):
     assert_predicts_like_eager(name, SMALL[name]().to(device), small_inputs(name, device), freeze=True, **settings)
 
 
+def test_small_model_with_a_cache_that_grows(device):
+    assert_predicts_like_eager("gpt2", SMALL["gpt2"]().to(device), small_inputs("gpt2", device))
+
+
 @pytest.mark.published
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_model(name, device):
