@@ -116,7 +116,7 @@ class Translator {
 
   /// What the tensor's buffer holds when the plan starts.
   TensorPtr load(const Tensor& declared) {
-    const TensorPtr buffer = result_.graph.tensor(argument(declared));
+    TensorPtr buffer = result_.graph.tensor(argument(declared));
     if (!declared.get_ragged_offset()) return buffer;
     TensorPtr dense = unpack_ragged(result_.graph, buffer);
     *dense = virtual_form(declared);
