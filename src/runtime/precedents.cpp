@@ -48,7 +48,7 @@ class Family {
  public:
   /// The nearest first.
   std::vector<std::shared_ptr<const plan::Precedent>> near(const Dims& volumes) const {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(cache_mutex());
     std::vector<std::pair<double, size_t>> found;
     for (size_t i = 0; i < members_.size(); ++i) {
       const double ratio = size_ratio(members_[i].volumes, volumes);
@@ -62,15 +62,19 @@ class Family {
   }
 
   bool is_empty() const {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(cache_mutex());
     return members_.empty();
   }
 
   void add(Dims volumes, plan::Precedent precedent) const {
-    const std::scoped_lock lock(mutex_);
-    if (members_.size() == kMostPrecedentsInFamily) members_.pop_back();
-    members_.insert(members_.begin(),
-                    {std::move(volumes), std::make_shared<const plan::Precedent>(std::move(precedent))});
+    Member member = {std::move(volumes), std::make_shared<const plan::Precedent>(std::move(precedent))};
+    Member oldest;  // outlives the lock
+    const std::scoped_lock lock(cache_mutex());
+    if (members_.size() == kMostPrecedentsInFamily) {
+      oldest = std::move(members_.back());
+      members_.pop_back();
+    }
+    members_.insert(members_.begin(), std::move(member));
   }
 
  private:
@@ -79,7 +83,6 @@ class Family {
     std::shared_ptr<const plan::Precedent> precedent;
   };
 
-  mutable std::mutex mutex_;
   mutable std::vector<Member> members_;  ///< the latest first
 };
 

@@ -86,9 +86,11 @@ class Follower {
   }
 
   bool is_touched(const Node& node) const {
-    const auto differs = [&](ValueId id) { return has_changed(id); };
-    return !node.inputs.empty() &&
-           (std::ranges::any_of(node.inputs, differs) || std::ranges::any_of(node.outputs, differs));
+    const auto is_given_anew = [&](ValueId id) {
+      return id != ir::kNone && given_[id] != nullptr && given_[id]->dims != declared_[id].dims;
+    };
+    return std::ranges::any_of(node.inputs, [&](ValueId id) { return has_changed(id); }) ||
+           std::ranges::any_of(node.outputs, is_given_anew);
   }
 
   Factors factors(ValueId id, size_t axis) const {
@@ -191,7 +193,6 @@ class Follower {
     };
     const Dims from = slowest_first(declared_[x]);
     const Dims to = slowest_first(declared_[y]);
-    node.set("dim", {}).set("stride", {});
     if (std::ranges::is_sorted(from) && std::ranges::is_sorted(to)) {
       node.set("reshape_mode", ReshapeMode::LOGICAL);
     } else {
@@ -236,24 +237,26 @@ class Follower {
       results.push_back({id, std::exchange(graph_[id].dims, std::move(dims)), std::exchange(graph_[id].strides, {})});
     }
     if (node.subgraph) forget_shapes(node);
+    if (node.is(ops::kReshape) || node.is(ops::kRng)) node.set("dim", {}).set("stride", {});
     ops::Inference inference(graph_, node, description_.settings);
     node.op->infer(inference);
 
     for (Result& before : results) {
-      const ValueId id = before.id;
-      ir::Value& value = graph_[id];
-      const bool is_same = value.dims == before.dims;
-      if (!value.is_virtual() && (is_same || volume(value.dims) != volume(before.dims))) {
+      ir::Value& value = graph_[before.id];
+      const bool has_rank = value.rank() == before.dims.size();
+      // Programs for the frontend may misstate an output's dims; with the right number of elements they are understood.
+      const bool is_misstated = has_rank && value.dims != before.dims && volume(value.dims) == volume(before.dims);
+      if (!value.is_virtual() && !is_misstated) {
+        value.dims = std::move(before.dims);  // if they do not fit, the final inference says so
         value.strides = std::move(before.strides);
-        value.dims = std::move(before.dims);  // if it does not fit, the final inference says so
         continue;
       }
-      // Programs for the frontend may misstate an output's dims; with the right number of elements they are understood.
-      require(value.rank() == before.dims.size() || !value.is_virtual(), ErrorCode::INVALID_VARIANT_PACK, node.label(),
-              " gives ", value.dims, ", but its result was declared with another rank, as ", before.dims);
-      if (value.rank() != before.dims.size()) continue;
+      if (!has_rank) {
+        fail(ErrorCode::INVALID_VARIANT_PACK, node.label(), " gives ", value.dims,
+             ", but its result was declared with another rank, as ", before.dims);
+      }
       if (!value.is_virtual() || is_dense(before.dims, before.strides)) {
-        value.strides = packed_strides(value.dims, order_for(node, id));
+        value.strides = packed_strides(value.dims, order_for(node, before.id));
       }
     }
   }

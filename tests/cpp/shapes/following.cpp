@@ -96,6 +96,14 @@ TEST_CASE("A slice of the tail of an axis that has changed needs its own shape",
   CHECK(s.results == Floats{8});
 }
 
+TEST_CASE("A slice of an axis that has not changed may be given another length", "[shapes]") {
+  Overridden s({5});
+  const TensorPtr head = s.graph.slice(s.x, SliceAttributes().set_slices({{1, 3}}));
+  s.build(head);
+  REQUIRE_GOOD(s.run({5}, {3}, head, {3}));
+  CHECK(s.results == Floats{1, 2, 3});
+}
+
 TEST_CASE("A reduction that was declared over one element needs its own shape", "[shapes]") {
   Overridden s({2, 1});
   const TensorPtr sums = s.summed(s.x, {2, 1});
