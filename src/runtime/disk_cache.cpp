@@ -88,7 +88,8 @@ bool make_room(int64_t byte_size) {
   static std::atomic<int64_t> unpruned_byte_size = INT64_MAX / 2;  // so the first write prunes
   const int64_t limit = disk_limit();
   if (byte_size > limit) return false;
-  if ((unpruned_byte_size += byte_size) > limit / kSlackDivisor) {
+  unpruned_byte_size += byte_size;
+  if (unpruned_byte_size > limit / kSlackDivisor) {
     unpruned_byte_size = byte_size;
     prune(limit - std::max(limit / kSlackDivisor, byte_size));
   }

@@ -16,7 +16,7 @@ Memory::Memory(const Handle& handle, const std::vector<Image>& images, int64_t w
     void* device_ptr = allocations_.emplace_back(queue_, std::ssize(bytes)).data();
     runtime::copy_bytes(queue_, device_ptr, bytes.data(), std::ssize(bytes));
     uint8_t* base_ptr = image.argument().is_on_host ? bytes.data() : static_cast<uint8_t*>(device_ptr);
-    pack_[image.argument().uid] = base_ptr + image.byte_off() - guard_cut;
+    pack_[image.argument().uid] = base_ptr + (image.byte_off() - guard_cut);
   }
   const int64_t byte_size = workspace_byte_size + kGuardByteSize - guard_cut;
   runtime::fill_bytes(queue_, allocations_.emplace_back(queue_, byte_size).data(), kPoison, byte_size);
