@@ -6,9 +6,8 @@
 //
 //   every T   select(condition, a, b), abs, maximum and minimum (both keep NaN), power, and divide and modulo (which
 //             truncate; for integers a zero divisor gives 0)
-//   floats    exp, expm1, log, log1p, sqrt, rsqrt, sin, cos, tan, atan2, tanh, erf, floor, ceil, nearest_integer (ties
-//   go
-//             to even), logistic, normal_cdf
+//   floats    exp, expm1, log, log1p, sqrt, rsqrt, sin, cos, tan, atan2, tanh, erf, floor, ceil, logistic,
+//             normal_cdf, nearest_integer (ties go to even)
 //   integers  the operators & | ^ and, for counts below their width, << and >>
 //
 // A backward formula takes the gradient and then the forward input.

@@ -1,6 +1,7 @@
 #include "engines/cublaslt/engine.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/text.h"
 #include "engines/cublaslt/kernel.h"
@@ -13,10 +14,14 @@ namespace {
 
 constexpr int kOfferCount = 3;
 
-/// The fast 16-bit kernels need rows aligned to 16 bytes, and the older ones that remain fall off with the alignment.
+/// The fast 16-bit kernels need columns that start and end at multiples of 16 bytes. The older ones that remain fall
+/// off with the alignment.
 double alignment_efficiency(const Problem& problem) {
   if (bit_size(problem.a.stored.type) > 16) return 1;
-  const int64_t alignment = problem.alignment();
+  int64_t alignment = problem.alignment();
+  for (const Matrix& matrix : {problem.a.stored, problem.b.stored, problem.d}) {
+    if (matrix.row_size > 1) alignment = std::gcd(alignment, byte_size(matrix.type, matrix.row_size));
+  }
   const auto fills_cache_lines = [](const Matrix& matrix) {
     return byte_size(matrix.type, matrix.leading_stride()) % 128 == 0;
   };
