@@ -42,7 +42,7 @@ Step chain_of(std::span<const Step> steps, int none) {
       continue;
     }
     if (kind == Link::MUL && first == second) kind = Link::SQUARE;
-    add(kind, kind == Link::SQUARE || kind == Link::SQRT ? none : second);
+    if (kind != Link::LOAD) add(kind, kind == Link::SQUARE || kind == Link::SQRT ? none : second);
     add(Link::STORE, held = step.slots[0]);
   }
   return chain;
@@ -76,7 +76,11 @@ void join_light_steps(Pass& pass) {
   const auto is_joinable = [&](const Step& step) { return !step.links.empty() && step.axes == pass.axes; };
   for (size_t begin = 0, count = 0; begin < steps.size(); begin += std::max<size_t>(count, 1)) {
     const auto next = std::span(steps).subspan(begin, std::min(kMostStepsInChain, steps.size() - begin));
-    count = std::ranges::find_if_not(next, is_joinable) - next.begin();
+    // A transposing load can only start a chain.
+    const auto continues = [&](const Step& step) {
+      return is_joinable(step) && (&step == next.data() || step.links[0].kind != Link::LOAD);
+    };
+    count = std::ranges::find_if_not(next, continues) - next.begin();
     pass.steps.push_back(count >= least_count ? chain_of(next.first(count), none) : steps[begin]);
   }
   for (Step& step : pass.steps) {

@@ -166,7 +166,12 @@ class PassBuilder {
   }
 
   int converted(int slot, DataType type, AxisSet axes) {
-    return is_direct(slot, type) ? slot : emit(Step::Kind::TRANSFER, axes, {frame_slot(type, axes), slot});
+    if (is_direct(slot, type)) return slot;
+    const int result = emit(Step::Kind::TRANSFER, axes, {frame_slot(type, axes), slot});
+    const bool is_transposition = pass_.slots[slot].type == type && pass_.slots[slot].row_stride == 1;
+    if (is_transposition && type == DataType::FLOAT && pass_.tile.row_size % kCrossingRowSize == 0)
+      pass_.steps.back().links = {{Link::LOAD}};
+    return result;
   }
 
   int operand_as(int id, DataType type) { return converted(slots_[id], type, body_[id].axes); }
@@ -257,13 +262,15 @@ class PassBuilder {
   Pass pass_;
 };
 
-/// Whether the pass is one step, which uses no tile of the frame.
+/// Whether the pass is one step, which uses no tile of the frame and transposes nothing.
 bool is_one_sweep(const Pass& pass) {
-  const auto is_in_frame = [&](int slot) { return pass.slots[slot].home == Slot::Home::FRAME; };
+  const auto is_tiled = [&](int slot) {
+    return pass.slots[slot].home == Slot::Home::FRAME || pass.slots[slot].col_stride > 1;
+  };
   if (pass.steps.size() != 1) return false;
   const Step& step = pass.steps[0];
   return (step.kind == Step::Kind::CHAIN || step.kind == Step::Kind::FUNCTION) &&
-         std::ranges::none_of(step.slots, is_in_frame);
+         std::ranges::none_of(step.slots, is_tiled);
 }
 
 /// In nanoseconds.

@@ -175,8 +175,11 @@ class Sweep {
     const auto source = [&](int64_t i) {
       return static_cast<const Word*>(from.base) + (from.from(0, i).offset + element<int64_t>(shifts, 0, i));
     };
-    if (shifts.col_stride == 0 && guards.col_stride == 0 && from.col_stride == 1 &&
-        element<int32_t>(guards, 0, 0) != 0) {
+    if (guards.col_stride == 0 && element<int32_t>(guards, 0, 0) == 0) {
+      std::fill_n(to_ptr, count, 0);
+      return;
+    }
+    if (shifts.col_stride == 0 && guards.col_stride == 0 && from.col_stride == 1) {
       std::memcpy(to_ptr, source(0), count * sizeof(Word));
       return;
     }

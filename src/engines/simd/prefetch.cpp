@@ -84,8 +84,8 @@ void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) 
 void add_prefetches(Pass& pass, const Dims& block) {
   if (pass.col_axis == kMaxRank) return;
   Position distance = {};
-  // A lone step goes through its tile just once, so what it prefetches need not be a whole tile ahead.
-  const int64_t most = pass.steps.size() == 1 ? kLoneStepDistance : INT32_MAX;
+  // A pass that keeps no tile goes through each just once, so what it prefetches need not be a whole tile ahead.
+  const int64_t most = pass.tiles_byte_size == 0 ? kLoneStepDistance : INT32_MAX;
   if (block[pass.col_axis] > std::min(pass.tile.col_size, 4 * most) || pass.row_axis == kMaxRank) {
     distance[pass.col_axis] = std::min(pass.tile.col_size, most);
   } else if (const int64_t row_count = std::min(pass.tile.row_size, ceil_div(most, pass.tile.col_size));

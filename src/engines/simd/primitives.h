@@ -70,7 +70,7 @@ inline constexpr int kMostLinks = 64;
 inline constexpr int kMostSpares = 16;
 
 /// Operations on FLOAT, which round as separate steps would. The first is a LOAD. Each has a tile, whose column stride
-/// is 0 or 1.
+/// is 0 or 1; the first may instead have a row stride of 1.
 struct Chain {
   Shape shape;
   int link_count;

@@ -155,11 +155,13 @@ TEST_CASE("Products are exact on small integers, at every size of block", "[cpu]
 TEST_CASE("Chains round as scalar code does, at every size of block", "[cpu]") {
   using enum Link::Kind;
   constexpr int64_t kStride = 1200;
-  const int64_t row_size = GENERATE(1, 4, 7);
+  const int64_t row_size = GENERATE(1, 4, 19);
   const int64_t col_size = GENERATE(1, 16, 37, 64, 150, 256, 1111);
   std::vector<float> x(row_size * kStride);
   for (int64_t i = 0; i < std::ssize(x); ++i) x[i] = static_cast<float>(i * 7 % 11 - 5);
-  const Tile whole = {x.data(), kStride, 1};
+  std::vector<float> transposed(x.size());
+  for (int64_t i = 0; i < std::ssize(x); ++i) transposed[i % kStride * row_size + i / kStride] = x[i];
+  const Tile whole = GENERATE(false, true) ? Tile{transposed.data(), 1, row_size} : Tile{x.data(), kStride, 1};
   const Tile by_row = {x.data(), 1, 0};
   const Tile by_col = {x.data() + 1, 0, 1};
 

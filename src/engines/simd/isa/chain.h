@@ -2,7 +2,7 @@
 // that choosing the next link costs little beside carrying it out.
 #pragma once
 
-#include "engines/simd/isa/pointwise.h"
+#include "engines/simd/isa/convert.h"
 
 namespace opgraph::simd::OPGRAPH_ISA {
 
@@ -11,9 +11,10 @@ inline constexpr int kChainVectorCount = kRegisterCount / 2;
 inline constexpr int kShortVectorCount = 4;
 inline constexpr int kChainRowCount = kChainVectorCount / kShortVectorCount;
 
+template <int kRowCount>
 struct ChainMemory {
   /// For each link that adds along rows, what each row of a block has come to.
-  Floats sums[kMostLinks][kChainRowCount];
+  Floats sums[kMostLinks][kRowCount];
   float spares[kMostSpares][kChainVectorCount * Floats::kSize];
 };
 
@@ -29,10 +30,30 @@ OPGRAPH_INLINE void fetch_block(const char* ptr, int64_t row_byte_stride, int64_
   }
 }
 
+/// From memory in which the rows are adjacent. Only a whole square is quick.
+template <int kRowCount, int kVectorCount, class... Count>
+OPGRAPH_INLINE void load_across(Floats (&block)[kRowCount][kVectorCount], const float* ptr, int64_t col_stride,
+                                Count... count) {
+  constexpr int kSize = Floats::kSize;
+  if constexpr (kRowCount == kSize && kVectorCount == 1 && sizeof...(count) == 0) {
+    Floats square[kSize];
+    load_transposed(square, ptr, col_stride);
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kSize; ++i) block[i][0] = square[i];
+  } else {
+    const int64_t col_size = sizeof...(count) == 0 ? kVectorCount * kSize : (0 + ... + count);
+    float copy[kRowCount][kVectorCount * kSize];
+    copy_one_by_one({copy, kVectorCount * kSize, 1}, {const_cast<float*>(ptr), 1, col_stride}, {kRowCount, col_size});
+    OPGRAPH_UNROLL
+    for (int i = 0; i < kRowCount * kVectorCount; ++i)
+      block[i / kVectorCount][i % kVectorCount] = load(&copy[i / kVectorCount][i % kVectorCount * kSize], count...);
+  }
+}
+
 /// With a `count`, a row is part of one vector.
 template <int kRowCount, int kVectorCount, class... Count>
-OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t col_idx, ChainMemory& memory,
-                                    Count... count) {
+OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t col_idx,
+                                    ChainMemory<kRowCount>& memory, Count... count) {
   constexpr int kSize = Floats::kSize;
   Floats block[kRowCount][kVectorCount];
   const Link* link = chain.links;
@@ -61,7 +82,11 @@ OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t
   };
   const auto take = [](Floats& x, Floats operand) { x = operand; };
 
-  with_operand(take);
+  if (tile->col_stride > 1) {
+    load_across(block, row_of<float>(*tile, row_idx) + col_idx * tile->col_stride, tile->col_stride, count...);
+  } else {
+    with_operand(take);
+  }
   for (++link, ++tile; link != chain.links + chain.link_count; ++link, ++tile) {
     switch (link->kind) {
       case Link::LOAD:
@@ -128,12 +153,11 @@ OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t
 }
 
 /// From a row on, `kRowCount` at a time. Returns the first row that is left over.
-template <int kRowCount>
+template <int kRowCount, int kWidest = kChainVectorCount / kRowCount>
 [[gnu::noinline]] int64_t run_chain_rows(Chain chain, int64_t row_idx) {
   constexpr int kSize = Floats::kSize;
-  constexpr int kWidest = kChainVectorCount / kRowCount;
   const int64_t col_size = chain.shape.col_size;
-  ChainMemory memory;
+  ChainMemory<kRowCount> memory;
   int summing_idxs[kMostLinks];
   int summing_count = 0;
   for (int link_idx = 0; link_idx < chain.link_count; ++link_idx) {
@@ -150,7 +174,7 @@ template <int kRowCount>
     for (; kWidest > kShortVectorCount && col_idx + kShortVectorCount * kSize <= col_size;
          col_idx += kShortVectorCount * kSize)
       run_chain_block<kRowCount, kShortVectorCount>(chain, row_idx, col_idx, memory);
-    for (; col_idx + kSize <= col_size; col_idx += kSize)
+    for (; kWidest > 1 && col_idx + kSize <= col_size; col_idx += kSize)
       run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, memory);
     if (col_idx < col_size) run_chain_block<kRowCount, 1>(chain, row_idx, col_idx, memory, col_size - col_idx);
     for (int i = 0; i < summing_count * kRowCount; ++i) {
@@ -165,7 +189,10 @@ template <int kRowCount>
 inline void run_links(const Chain& chain) {
   constexpr int kBlockSize = kChainVectorCount * Floats::kSize;
   const bool has_long_rows = chain.shape.col_size % kBlockSize == 0 || chain.shape.col_size > 4 * kBlockSize;
-  run_chain_rows<1>(chain, has_long_rows ? 0 : run_chain_rows<kChainRowCount>(chain, 0));
+  const int64_t rest_idx = chain.tiles[0].col_stride > 1 ? run_chain_rows<Floats::kSize, 1>(chain, 0)
+                           : has_long_rows               ? 0
+                                                         : run_chain_rows<kChainRowCount>(chain, 0);
+  if (rest_idx < chain.shape.row_size) run_chain_rows<1>(chain, rest_idx);
 }
 
 }  // namespace opgraph::simd::OPGRAPH_ISA

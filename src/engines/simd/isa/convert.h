@@ -192,6 +192,13 @@ OPGRAPH_INLINE void transpose(Floats* rows) {
   }
 }
 
+/// The rows of a square whose columns lie `col_stride` apart, each with adjacent elements.
+OPGRAPH_INLINE void load_transposed(Floats* rows, const float* ptr, int64_t col_stride) {
+  OPGRAPH_UNROLL
+  for (int i = 0; i < Floats::kSize; ++i, ptr = opaque(ptr + col_stride)) rows[i] = load(ptr);
+  transpose(rows);
+}
+
 inline void copy_one_by_one(const Tile& to, const Tile& from, Shape shape) {
   for (int64_t row_idx = 0; row_idx < shape.row_size; ++row_idx) {
     auto* to_ptr = row_of<float>(to, row_idx);
@@ -210,10 +217,7 @@ inline void copy_transposed(Tile to, Tile from, Shape shape) {
     for (int64_t col_begin = 0; col_begin < shape.col_size; col_begin += kSize) {
       const int64_t col_idx = least(col_begin, shape.col_size - kSize);
       Floats square[kSize];
-      const float* from_ptr = row_of<float>(from, row_idx) + col_idx * from.col_stride;
-      OPGRAPH_UNROLL
-      for (int i = 0; i < kSize; ++i, from_ptr = opaque(from_ptr + from.col_stride)) square[i] = load(from_ptr);
-      transpose(square);
+      load_transposed(square, row_of<float>(from, row_idx) + col_idx * from.col_stride, from.col_stride);
       float* to_ptr = row_of<float>(to, row_idx) + col_idx;
       OPGRAPH_UNROLL
       for (int i = 0; i < kSize; ++i, to_ptr = opaque(to_ptr + to.row_stride)) store(to_ptr, square[i]);
