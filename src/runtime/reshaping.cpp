@@ -71,6 +71,7 @@ class Follower {
 
   ir::Description follow() && {
     for (Node& node : graph_.nodes) {
+      if (node.is(ops::kReshape) && (is_touched(node) || has_new_strides(node))) keep_pairing(node);
       if (!is_touched(node)) continue;
       infer_again(node);
       for (const ValueId id : ir::connected(node.outputs)) inherit_factors(node, id);
@@ -91,6 +92,11 @@ class Follower {
     };
     return std::ranges::any_of(node.inputs, [&](ValueId id) { return has_changed(id); }) ||
            std::ranges::any_of(node.outputs, is_given_anew);
+  }
+
+  bool has_new_strides(const Node& view) const {
+    const auto is_new = [&](ValueId id) { return graph_[id].strides != declared_[id].strides; };
+    return is_new(view.inputs[0]) || is_new(view.outputs[0]);
   }
 
   Factors factors(ValueId id, size_t axis) const {
@@ -181,26 +187,33 @@ class Follower {
     node.set("starts", starts).set("ends", ends);
   }
 
-  /// A reshape pairs elements up in the order of the declared memory, or else in row-major order.
-  Dims follow_reshape(Node& node) {
+  /// A reshape pairs elements up in the order of the declared memory, or else in row-major order. The slowest axis of
+  /// its operand or result comes first.
+  Dims pairing_order(const Node& reshape, ValueId id) const {
+    if (reshape.get<ReshapeMode>("reshape_mode") != ReshapeMode::LOGICAL) return ops::memory_permutation(declared_[id]);
+    Dims axes(declared_[id].rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    return axes;
+  }
+
+  /// Keeps new strides from changing which elements pair up.
+  void keep_pairing(Node& reshape) const {
+    const ValueId x = reshape.inputs[0];
+    const Dims from = pairing_order(reshape, x);
+    if (std::ranges::is_sorted(from) && std::ranges::is_sorted(pairing_order(reshape, reshape.outputs[0]))) {
+      reshape.set("reshape_mode", ReshapeMode::LOGICAL);
+      return;
+    }
+    require(is_stored_as(graph_[x], from), ErrorCode::INVALID_VARIANT_PACK, reshape.label(), " is a view of ",
+            declared_.label(x), ", whose axes lie in another order with the new strides ", graph_[x].strides,
+            "; declare it with ReshapeMode::LOGICAL");
+  }
+
+  Dims follow_reshape(const Node& node) {
     const ValueId x = node.inputs[0];
     const ValueId y = node.outputs[0];
-    const bool is_logical = node.get<ReshapeMode>("reshape_mode") == ReshapeMode::LOGICAL;
-    const auto slowest_first = [&](const ir::Value& value) {
-      Dims axes(value.rank());
-      std::iota(axes.begin(), axes.end(), 0);
-      return is_logical ? axes : ops::memory_permutation(value);
-    };
-    const Dims from = slowest_first(declared_[x]);
-    const Dims to = slowest_first(declared_[y]);
-    if (std::ranges::is_sorted(from) && std::ranges::is_sorted(to)) {
-      node.set("reshape_mode", ReshapeMode::LOGICAL);
-    } else {
-      require(is_stored_as(graph_[x], from), ErrorCode::INVALID_VARIANT_PACK, node.label(), " is a view of ",
-              declared_.label(x), ", whose axes lie in another order with the new strides ", graph_[x].strides,
-              "; declare it with ReshapeMode::LOGICAL");
-    }
-
+    const Dims from = pairing_order(node, x);
+    const Dims to = pairing_order(node, y);
     std::vector<Factors> axes;
     for (const int64_t axis : from) axes.push_back(factors(x, axis));
     const auto groups = regrouped(axes, permuted(declared_[y].dims, to));

@@ -42,6 +42,7 @@ class Overridden {
     }
     Shapes strides;
     for (const Dims& each : dims) strides.push_back(row_major_strides(each));
+    if (!x_strides.empty()) strides[0] = x_strides;
     const UidMap pack = {{uids[0], values.data()}, {uids[1], results.data()}};
     return graph.execute(Handle::cpu(), pack, nullptr, uids, dims, strides);
   }
@@ -49,6 +50,7 @@ class Overridden {
   Graph graph = float_graph();
   TensorPtr x;
   TensorPtr y;
+  Dims x_strides;  ///< for `run`; row-major if empty
   Floats results;
 };
 
@@ -78,6 +80,22 @@ TEST_CASE("A reshape that splits an axis which has changed needs its own shape",
   CHECK(s.results == Floats{-1, -1});
   REQUIRE_GOOD(s.run({12}, {2, 1}, rows, {2, 6}));
   CHECK(s.results == Floats{15, 51});
+}
+
+TEST_CASE("A reshape between row-major tensors stays row-major when only the strides change", "[shapes]") {
+  Overridden s({2, 3});
+  s.build(s.reshaped(s.x, {6}));
+  s.x_strides = {1, 2};
+  REQUIRE_GOOD(s.run({2, 3}, {6}));
+  CHECK(s.results == Floats{0, 2, 4, 1, 3, 5});
+}
+
+TEST_CASE("Any other reshape refuses strides that put its operand's axes in another order", "[shapes]") {
+  Overridden s({2, 3});
+  s.x->set_stride({1, 2});
+  s.build(s.reshaped(s.x, {6}));
+  check_refusal(s.run({2, 3}, {6}), ErrorCode::INVALID_VARIANT_PACK,
+                "whose axes lie in another order with the new strides [3, 1]");
 }
 
 TEST_CASE("A slice of a whole axis follows it, and one from its start stays", "[shapes]") {
