@@ -11,12 +11,14 @@ namespace {
 using ir::Node;
 using ir::ValueId;
 
+constexpr int kMostViewsAfterScale = 8;
+
 /// `x` without the positive constant by which it was multiplied, which goes into `scale`.
-ValueId unscaled(Editor& editor, ValueId x, double& scale) {
+ValueId unscaled(Editor& editor, ValueId x, double& scale, int depth = 0) {
   if (editor.producer(x) == nullptr || !editor.is_private(x) || !may_keep_precision(editor.type(x))) return x;
   Node node = *editor.producer(x);
-  if (node.is(ops::kReshape) || node.is(ops::kTranspose)) {
-    const ValueId source = unscaled(editor, node.inputs[0], scale);
+  if ((node.is(ops::kReshape) || node.is(ops::kTranspose)) && depth < kMostViewsAfterScale) {
+    const ValueId source = unscaled(editor, node.inputs[0], scale, depth + 1);
     if (source == node.inputs[0]) return x;
     return editor.add(node.set_input("X", source), editor.type(x), editor.dims(x));
   }

@@ -68,6 +68,12 @@ TensorPtr declare_chain(Problem& p, const std::string& kind, const TensorPtr& x)
     return chained(x, [&](const TensorPtr& y) { return p.matmul(y, half); });
   }
   if (kind == "scores") return p.matmul(p.softmax(chained(p.matmul(x, x), same)), x);
+  if (kind == "queries") {
+    const auto upright = ReshapeAttributes().set_dim({2, 2, 1, 1}).set_reshape_mode(ReshapeMode::LOGICAL);
+    const TensorPtr q =
+        chained(x, [&](const TensorPtr& y) { return p.transposed(p.reshape(y, upright), {3, 2, 1, 0}); });
+    return p.sdpa(q, x, x, SdpaAttributes().set_generate_stats(false))[0];
+  }
   const auto modifier = [=](const auto& graph, const TensorPtr& scores) {
     const auto squash = PointwiseAttributes().set_mode(PointwiseMode::TANH_FWD);
     return chained(scores, [&](const TensorPtr& y) { return graph->pointwise(y, squash); });
@@ -158,7 +164,7 @@ TEST_CASE("A graph outlives a lack of memory", "[service][memory_cap]") {
 }
 
 TEST_CASE("Nothing recurses on the depth of a graph", "[service][depth]") {
-  const std::string kind = GENERATE("pointwise", "views", "concatenations", "matmuls", "scores", "modifier");
+  const std::string kind = GENERATE("pointwise", "views", "concatenations", "matmuls", "scores", "queries", "modifier");
   INFO(kind);
   const Child child([&] {
     std::string outcome;
