@@ -10,6 +10,7 @@
 #include "inspect/words.h"
 #include "ops/complex.h"
 #include "ops/ops.h"
+#include "ops/vectors.h"
 #include "plan/explain.h"
 
 namespace opgraph::inspect {
@@ -24,10 +25,10 @@ struct Tap {
 
 /// Copies a value to a new row-major output, which has no uid yet.
 ir::ValueId add_copy(ir::Graph& graph, ir::ValueId id) {
-  const ir::ValueId copy = graph.add({.type = graph[id].type,
-                                      .dims = graph[id].dims,
-                                      .strides = row_major_strides(graph[id].dims),
-                                      .storage = ir::Storage::DEVICE});
+  Dims dims = graph[id].dims;
+  if (ops::is_vectorised(graph[id])) dims[graph[id].vector_dimension] *= graph[id].vector_count;
+  const ir::ValueId copy = graph.add(
+      {.type = graph[id].type, .dims = dims, .strides = row_major_strides(dims), .storage = ir::Storage::DEVICE});
   ir::Node& node = graph.nodes.emplace_back(ops::kPointwise);
   node.set("mode", PointwiseMode::IDENTITY).set_input("IN_0", id).set_output("OUT_0", copy);
   return copy;
@@ -51,7 +52,8 @@ std::vector<Tap> add_taps(const ir::Graph& declared, ir::Graph& traced) {
       const ir::Value& value = declared[id];
       if (value.ragged_offset != ir::kNone) continue;
       if (ops::is_complex(value.type)) traced[id].storage = ir::Storage::DEVICE;  // no pointwise op takes one
-      const bool is_plain_output = traced[id].is_argument() && value.reordering == TensorReordering::NONE;
+      const bool is_plain_output =
+          traced[id].is_argument() && value.reordering == TensorReordering::NONE && !ops::is_vectorised(value);
       taps.push_back({&node, id, is_plain_output ? id : add_copy(traced, id)});
     }
   }

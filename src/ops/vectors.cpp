@@ -9,8 +9,6 @@
 namespace opgraph::ops {
 namespace {
 
-bool is_vectorised(const ir::Value& value) { return value.storage == ir::Storage::DEVICE && value.vector_count != 1; }
-
 void check_vectors(const ir::Graph& graph, ir::ValueId id) {
   const ir::Value& value = graph[id];
   const std::string tensor =
@@ -48,6 +46,8 @@ ir::Value split_off_storage(ir::Value& value) {
 }
 
 }  // namespace
+
+bool is_vectorised(const ir::Value& value) { return value.storage == ir::Storage::DEVICE && value.vector_count != 1; }
 
 bool has_vectors(const ir::Graph& graph) { return std::ranges::any_of(graph.values, is_vectorised); }
 

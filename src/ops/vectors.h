@@ -6,6 +6,7 @@
 
 namespace opgraph::ops {
 
+bool is_vectorised(const ir::Value& value);
 bool has_vectors(const ir::Graph& graph);
 
 struct PlainDescription {
