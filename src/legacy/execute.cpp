@@ -2,6 +2,7 @@
 #include "api/boundary.h"
 #include "api/handle.h"
 #include "core/log.h"
+#include "inspect/standing_observer.h"
 #include "legacy/descriptor.h"
 #include "legacy/listing.h"
 #include "runtime/compilation.h"
@@ -55,8 +56,10 @@ void PackDescriptor::complete() {
 std::string PackDescriptor::describe() const { return concat("variant pack for the tensors ", ids); }
 
 Status execute(const Handle& handle, const Descriptor* plan, const Descriptor* pack) {
-  return with_call(handle, plan, pack,
-                   [](const Executable& executable, const Call& call) { executable.execute(call); });
+  return with_call(handle, plan, pack, [](const Executable& executable, Call call) {
+    call.observer = inspect::standing_observer();
+    executable.execute(call);
+  });
 }
 
 Status measure(const Handle& handle, const Descriptor* plan, const Descriptor* pack, float& milliseconds) {
