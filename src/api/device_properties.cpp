@@ -81,7 +81,7 @@ Status DeviceProperties::serialize(std::vector<uint8_t>& data) const {
 Status DeviceProperties::deserialize(const std::vector<uint8_t>& data) {
   return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] {
     require(!device_, INVALID_VALUE, "only empty device properties can be deserialized");
-    const Json json = format::parse(std::string(data.begin(), data.end()), "the device properties");
+    const Json json = format::parse(std::string(data.begin(), data.end()), "device description");
     device_ = std::make_shared<Device>(read_device({json, "device"}));
   });
 }

@@ -91,8 +91,7 @@ Attributes read_attributes(const Field& root) {
 std::string Tensor::print() const { return format::dump(write_tensor(*this)); }
 
 Status Tensor::parse(const std::string& json) {
-  return guarded(UNSUPPORTED_GRAPH_FORMAT,
-                 [&] { *this = *read_tensor({format::parse(json, "the tensor"), "tensor"}); });
+  return guarded(UNSUPPORTED_GRAPH_FORMAT, [&] { *this = *read_tensor({format::parse(json, "tensor"), "tensor"}); });
 }
 
 std::string Attributes::print() const {
@@ -108,7 +107,7 @@ std::string Attributes::print() const {
 
 Status Attributes::parse(const std::string& json) {
   return guarded(UNSUPPORTED_GRAPH_FORMAT,
-                 [&] { *this = read_attributes({format::parse(json, "the attributes"), "attributes"}); });
+                 [&] { *this = read_attributes({format::parse(json, "attribute object"), "attributes"}); });
 }
 
 }  // namespace opgraph

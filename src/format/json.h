@@ -18,7 +18,7 @@ using Json = nlohmann::json;
 /// Of descriptions. It is the number that the cuDNN frontend gives the same layout.
 inline constexpr std::string_view kJsonVersion = "1.0";
 
-/// `what` names the kind of document in messages.
+/// `what` names the kind of document in messages, with no article: "plan file".
 Json parse(std::string_view text, std::string_view what);
 std::string dump(const Json& json, int indent = -1);
 

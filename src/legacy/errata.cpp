@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
+#include <system_error>
 
 #include "api/boundary.h"
+#include "core/file.h"
+#include "core/limits.h"
 #include "core/log.h"
 #include "format/json.h"
 #include "graph/version.h"
@@ -55,18 +56,18 @@ Status read_errata(const std::string& path, std::string& json) {
     const std::string_view named = environment("CUDNN_ERRATA_JSON_FILE");
     const std::string chosen = named.empty() ? path : std::string(named);
     if (!std::filesystem::exists(chosen)) return;
-    const std::string what = concat("the errata file ", quote(chosen));
-    const std::ifstream file(chosen, std::ios::binary);
-    require(file.good(), ErrorCode::INVALID_VALUE, what, " could not be read");
-    std::ostringstream text;
-    text << file.rdbuf();
-    json = format::dump(format::parse(text.view(), what));
+    const std::string what = concat("errata file ", quote(chosen));
+    try {
+      json = format::dump(format::parse(read_file(chosen, kMostFileBytes), what));
+    } catch (const std::system_error& error) {
+      fail(ErrorCode::INVALID_VALUE, "the ", what, " could not be read: ", error.code().message());
+    }
   });
 }
 
 Status match_errata(const std::string& json, const std::string& tag, const Descriptor* graph, bool& is_matched) {
   return api::guarded(ErrorCode::INVALID_VALUE, [&] {
-    const format::Json errata = format::parse(json, "the errata");
+    const format::Json errata = format::parse(json, "list of errata");
     if (errata.is_null()) return;
     const GraphDescriptor* shapes = graph != nullptr ? &finalized<GraphDescriptor>(graph, "the graph") : nullptr;
     is_matched = std::ranges::any_of(Field(errata, "errata")["rules"].items(),

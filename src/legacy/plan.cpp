@@ -9,7 +9,7 @@ namespace opgraph::legacy {
 namespace {
 
 void load_plan(PlanDescriptor& plan) {
-  const format::Json json = format::parse(*plan.json, "the execution plan");
+  const format::Json json = format::parse(*plan.json, "execution plan");
   const format::Field root(json, "the execution plan");
   if (!json.is_object() || !json.contains("plan_file")) root.refuse("was not written by opgraph; build it again");
   auto listing = std::make_shared<Listing>(Listing{.argument_ids = root["tensor_ids"].integers()});
