@@ -63,10 +63,7 @@ Status prepare_constants(const api::GraphState& state, const Handle& handle, con
 using CudaGraphMethod = void (runtime::Executable::*)(const runtime::Call&, void*) const;
 
 auto on_cuda_graph(CudaGraphMethod method, CUgraph_st* cuda_graph) {
-  return [=](const api::Plans& plans, const runtime::Call& call) {
-    require(cuda_graph != nullptr, INVALID_VALUE, "the CUDA graph is null");
-    (plans.selected().*method)(call, cuda_graph);
-  };
+  return [=](const api::Plans& plans, const runtime::Call& call) { (plans.selected().*method)(call, cuda_graph); };
 }
 
 void rank_by_time(api::Plans& plans, const runtime::Call& call) { plans.rank_by_time(call); }

@@ -95,6 +95,12 @@ double microseconds_between(const Owned<CUevent>& start, const Owned<CUevent>& s
 
 }  // namespace
 
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().cuStreamIsCapturing(stream, &status), "ask about a stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 void populate_graph(CUgraph graph, const Work& work) {
   const Driver& api = driver();
   const size_t count = nodes_of(graph).size();

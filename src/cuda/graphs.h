@@ -11,6 +11,9 @@ namespace opgraph::cuda {
 using Work = std::function<void(void* stream)>;
 using MarkedWork = std::function<void(void* stream, const std::function<void()>& mark)>;
 
+/// Whether work on the stream is being recorded rather than run.
+bool is_capturing(CUstream stream);
+
 /// `graph` must be empty.
 void populate_graph(CUgraph graph, const Work& work);
 

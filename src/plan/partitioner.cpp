@@ -1,7 +1,6 @@
 #include "plan/partitioner.h"
 
 #include <algorithm>
-#include <functional>
 #include <iterator>
 #include <map>
 #include <set>
@@ -9,6 +8,7 @@
 
 #include "ir/piece.h"
 #include "plan/cover.h"
+#include "plan/prefer.h"
 
 namespace opgraph::plan {
 namespace {
@@ -25,12 +25,6 @@ struct Choice {
   Step step;
   double score = 0;  ///< the step's time, less the time that it saves elsewhere
 };
-
-/// Drops the choices that fail `is_better`, unless all do.
-template <class Predicate>
-void prefer(std::vector<Choice>& choices, Predicate is_better) {
-  if (std::ranges::any_of(choices, is_better)) std::erase_if(choices, std::not_fn(is_better));
-}
 
 class Partitioner {
  public:

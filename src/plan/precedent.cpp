@@ -1,12 +1,12 @@
 #include "plan/precedent.h"
 
 #include <algorithm>
-#include <functional>
 #include <unordered_map>
 #include <utility>
 
 #include "core/hash.h"
 #include "ir/outline.h"
+#include "plan/prefer.h"
 
 namespace opgraph::plan {
 namespace {
@@ -25,11 +25,6 @@ uint64_t structure_of(const ir::Graph& graph) {
 }
 
 double cost_of(const Bid& bid) { return bid.offer.time + bid.offer.surcharge; }
-
-template <class Predicate>
-void keep_if_any(std::vector<Bid>& bids, Predicate is_wanted) {
-  if (std::ranges::any_of(bids, is_wanted)) std::erase_if(bids, std::not_fn(is_wanted));
-}
 
 }  // namespace
 
@@ -59,8 +54,8 @@ std::optional<Bid> Precedent::choose(const Cut& cut, const ir::Graph& piece, con
   std::vector<Bid> bids = market.bids_at_hand(cut.bidders, piece, fingerprint, plan.target);
   std::erase_if(bids, is_forbidden);
   if (is_deliberate_) {
-    keep_if_any(bids, [&](const Bid& bid) { return bid.engine == before.engine; });
-    keep_if_any(bids, [&](const Bid& bid) { return bid.offer.knobs == before.offer.knobs; });
+    prefer(bids, [&](const Bid& bid) { return bid.engine == before.engine; });
+    prefer(bids, [&](const Bid& bid) { return bid.offer.knobs == before.offer.knobs; });
   }
   const auto best = std::ranges::min_element(bids, {}, cost_of);
   if (best == bids.end() || best->offer.time > kWorstSlowdown * before.offer.time) return std::nullopt;

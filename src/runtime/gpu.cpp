@@ -95,11 +95,7 @@ class CudaPlatform final : public Platform {
     check(api_.cuStreamSynchronize(as_stream(stream)), "finish its work");
   }
 
-  bool is_capturing(void* stream) const override {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    check(api_.cuStreamIsCapturing(as_stream(stream), &status), "ask about a stream");
-    return status != CU_STREAM_CAPTURE_STATUS_NONE;
-  }
+  bool is_capturing(void* stream) const override { return cuda::is_capturing(as_stream(stream)); }
 
   double measure(void* stream, const Work& work) const override { return cuda::measure(as_stream(stream), work); }
   std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const override {

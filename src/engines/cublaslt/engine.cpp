@@ -7,6 +7,7 @@
 #include "engines/cublaslt/kernel.h"
 #include "engines/cublaslt/library.h"
 #include "engines/cublaslt/problem.h"
+#include "graph/version.h"
 #include "plan/cost.h"
 
 namespace opgraph::cublaslt {
@@ -59,10 +60,7 @@ class CublasLtEngine final : public plan::Engine {
   DeviceKind device_kind() const override { return DeviceKind::CUDA; }
   bool is_own() const override { return false; }
 
-  std::string version() const override {
-    const size_t number = library().cublasLtGetVersion();
-    return concat(number / 10000, '.', number / 100 % 100, '.', number % 100);
-  }
+  std::string version() const override { return version_text(library().cublasLtGetVersion()); }
 
   std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& target) const override {
     const Problem problem = match(piece, target);

@@ -3,6 +3,7 @@
 #include "core/data_type.h"
 #include "core/text.h"
 #include "engines/nccl/library.h"
+#include "graph/version.h"
 #include "plan/collective_engine.h"
 
 namespace opgraph::nccl {
@@ -18,7 +19,7 @@ class NcclEngine final : public plan::CollectiveEngine {
     if (!SharedLibrary::find_loaded(kLibraryName)) return "loaded with a communicator";
     int code = 0;
     check(library().get_version(&code), "give its version");
-    return concat(code / 10000, '.', code / 100 % 100, '.', code % 100);
+    return version_text(code);
   }
 
  private:

@@ -4,7 +4,7 @@
 
 #include "core/data_type.h"
 #include "core/error.h"
-#include "cuda/driver.h"
+#include "cuda/graphs.h"
 #include "engines/nccl/engine.h"
 #include "engines/nccl/library.h"
 
@@ -43,12 +43,6 @@ Operation operation_of(ReductionMode mode) {
   }
 }
 
-bool is_capturing(void* stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuda::check(cuda::driver().cuStreamIsCapturing(static_cast<CUstream>(stream), &status), "read the stream");
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 class Group final : public ProcessGroup {
  public:
   Group(const Seat& seat, void* communicator, bool is_owned)
@@ -59,7 +53,7 @@ class Group final : public ProcessGroup {
 
   void run(const Collective& collective, const void* input, void* output, void* stream) const override {
     // A CUDA graph may outlive the group, and ncclCommDestroy would wait for it for ever.
-    if (should_destroy_ && is_capturing(stream)) should_destroy_ = false;
+    if (should_destroy_ && cuda::is_capturing(static_cast<CUstream>(stream))) should_destroy_ = false;
     Result result = enqueue(collective, input, output, stream);
     // A caller's communicator may be of the non-blocking kind, which has not used the stream yet.
     for (; result == Result::IN_PROGRESS; std::this_thread::yield()) {
