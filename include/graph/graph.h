@@ -110,11 +110,11 @@ class Graph {
   Graph& set_io_data_type(DataType type);
   Graph& set_intermediate_data_type(DataType type);
   Graph& set_compute_data_type(DataType type);
-  /// Leaves dims and strides out of `key`.
+  /// Compiles kernels that serve other shapes too (see docs/shapes.md), and leaves dims and strides out of `key`.
   Graph& set_dynamic_shape_enabled(bool is_enabled);
-  /// Lets `execute` replace dims and strides.
+  /// Compiles such kernels for the dims and strides that `execute` will replace. Without it, the first such call does.
   Graph& set_override_shape_enabled(bool is_enabled);
-  /// The most multiprocessors that a plan should use; -1 for all.
+  /// Plans as for a GPU with at most this many multiprocessors; -1 for all. A kernel may still launch more blocks.
   Graph& set_sm_count(int32_t count);
   /// The generation of GPU to plan for when there is neither a handle nor device properties: 90 for the H100.
   Graph& set_sm_version(int32_t version);

@@ -6,9 +6,8 @@
 // dim, and equal to it if absent):
 //
 //   s = modifier(Q K' * SCALE) + BIAS + SLOPES[h] * (j - i)
-//   a key is visible if i < Lq, j < Lkv, its bit of BLOCK_MASK is set, and i + d - left_bound < j <= i + d +
-//   right_bound,
-//       where d is Lkv - Lq if "is_bottom_right" and else 0
+//   a key is visible if i < Lq, j < Lkv, its bit of BLOCK_MASK is set, and
+//       i + d - left_bound < j <= i + d + right_bound, where d is Lkv - Lq if "is_bottom_right" and else 0
 //   P = the softmax of s over the visible keys, with SINK[h] as one more logit
 //   Z = DROPOUT_MASK * DROPOUT_SCALE, or keep / (1 - p) with p = "dropout_probability", or 1
 //   keep = random_uniform(SEED, OFFSET, the row-major position of [b, h, i, j]) >= float(p), but see

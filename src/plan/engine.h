@@ -90,8 +90,8 @@ class Kernel {
   virtual int64_t scratch_byte_size() const { return 0; }
   /// Loads the kernel on the current device ahead of the first launch. Not called when building with no device.
   virtual void load() const {}
-  /// Queues the work on a GPU, or does it on a CPU. It does not allocate device memory, compile or synchronise, and
-  /// what it queues does not depend on the addresses except by carrying them.
+  /// Queues the work on a GPU, or does it on a CPU. It does not allocate device memory or synchronise, and compiles
+  /// only for a rare value of a HOST argument. What it queues does not depend on the addresses except by carrying them.
   virtual void launch(const Launch& launch) const = 0;
   /// A kernel that keeps what this one makes of constants alone, such as packed weights, in memory of its own; null if
   /// there is no such thing. The other arguments are null in `constants`. It needs no more scratch than this one.

@@ -1,5 +1,6 @@
-// Any matmul or convolution as result[batch, row, col] = the sum over depth of a[batch, row, depth] * b[batch, col,
-// depth].
+// Any matmul or convolution as
+//
+//   result[batch, row, col] = the sum over depth of a[batch, row, depth] * b[batch, col, depth]
 #pragma once
 
 #include "engines/nvrtc/matmul/epilogue.h"
