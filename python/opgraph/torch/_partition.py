@@ -29,9 +29,10 @@ def is_item(node: fx.Node) -> bool:
 
 
 def _one_view(graph: fx.Graph, base: fx.Node, view: fx.Node) -> fx.Node:
-    """One quick call for a chain of views. A training step returns hundreds of them."""
+    """One call for a chain of views, and Inductor's, which autograd does not track. A training step has hundreds."""
     example = view.meta["val"]
-    return graph.call_method("as_strided", (base, tuple(example.shape), example.stride(), example.storage_offset()))
+    layout = tuple(example.shape), example.stride(), example.storage_offset()
+    return graph.call_function(torch._C._dynamo.guards._reinterpret_tensor, (base, *layout))
 
 
 class Partition:
