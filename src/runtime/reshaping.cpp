@@ -1,6 +1,7 @@
 #include "runtime/reshaping.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -198,15 +199,16 @@ class Follower {
 
   /// Keeps new strides from changing which elements pair up.
   void keep_pairing(Node& reshape) const {
-    const ValueId x = reshape.inputs[0];
-    const Dims from = pairing_order(reshape, x);
-    if (std::ranges::is_sorted(from) && std::ranges::is_sorted(pairing_order(reshape, reshape.outputs[0]))) {
+    const std::array ends = {reshape.inputs[0], reshape.outputs[0]};
+    if (std::ranges::all_of(ends, [&](ValueId id) { return std::ranges::is_sorted(pairing_order(reshape, id)); })) {
       reshape.set("reshape_mode", ReshapeMode::LOGICAL);
       return;
     }
-    require(is_stored_as(graph_[x], from), ErrorCode::INVALID_VARIANT_PACK, reshape.label(), " is a view of ",
-            declared_.label(x), ", whose axes lie in another order with the new strides ", graph_[x].strides,
-            "; declare it with ReshapeMode::LOGICAL");
+    for (const ValueId id : ends) {
+      require(is_stored_as(graph_[id], pairing_order(reshape, id)), ErrorCode::INVALID_VARIANT_PACK, reshape.label(),
+              " shares the memory of ", declared_.label(id), ", whose axes lie in another order with the new strides ",
+              graph_[id].strides, "; declare it with ReshapeMode::LOGICAL");
+    }
   }
 
   Dims follow_reshape(const Node& node) {

@@ -17,6 +17,9 @@ namespace {
 /// The most workspace that the deterministic backward pass may take; it grows with the square of the length.
 constexpr double kScoreByteLimit = 1 << 30;
 
+/// Translating a score modifier recurses on its length.
+constexpr size_t kMostModifierNodes = 128;
+
 /// SEQ_LEN_Q and SEQ_LEN_KV are not among them, nor are ragged and paged tensors, which need those. Given lengths,
 /// cuDNN (9.14 and 9.19) lets NaN in the padding through, and leaves the outputs of an empty sequence unwritten.
 constexpr std::string_view kKnownPorts =
@@ -84,6 +87,8 @@ void check_masks(const ir::Graph& piece, const ir::Node& node, const Device& dev
 
 void check_modifier(const ir::Graph& piece, const ir::Node& node) {
   const ir::Graph modifier = ops::placed_modifier(piece, node);
+  decline_unless(modifier.nodes.size() <= kMostModifierNodes, "the score modifier has over ", kMostModifierNodes,
+                 " nodes");
   for (const ir::Node& step : modifier.nodes) check_pointwise(modifier, step);
   for (const ir::ValueId id : node.extra_inputs()) {
     decline_unless(is_float_scalar(piece[id]), "the score modifier uses ", piece.label(id),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/fork_guard.h"
 #include "core/text.h"
 
 namespace opgraph::nvrtc {
@@ -17,12 +18,14 @@ std::string code_key(const Program& program, const Device& device) {
 
 std::shared_ptr<const Code> Repertoire::find(const Program& program, const Device& device) {
   const std::string key = code_key(program, device);
+  const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   const auto found = codes_.find(key);
   return found == codes_.end() ? nullptr : found->second.lock();
 }
 
 void Repertoire::add(const Program& program, const Device& device, const std::shared_ptr<const Code>& code) {
+  const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   codes_[code_key(program, device)] = code;
   std::erase_if(codes_, [](const auto& entry) { return entry.second.expired(); });
@@ -31,6 +34,7 @@ void Repertoire::add(const Program& program, const Device& device, const std::sh
 }
 
 void Repertoire::note(const std::string& kind, const plan::Knobs& knobs, const std::shared_ptr<const Code>& code) {
+  const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   std::vector<Use>& uses = uses_[kind];
   if (std::ranges::none_of(uses, [&](const Use& use) { return use.code.lock() == code; }))
@@ -38,6 +42,7 @@ void Repertoire::note(const std::string& kind, const plan::Knobs& knobs, const s
 }
 
 std::vector<plan::Knobs> Repertoire::knobs_of(const std::string& kind) {
+  const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   std::vector<plan::Knobs> list;
   const auto found = uses_.find(kind);

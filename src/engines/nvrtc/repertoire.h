@@ -11,7 +11,7 @@
 
 namespace opgraph::nvrtc {
 
-/// Safe from several threads.
+/// Safe from several threads, and across a fork.
 class Repertoire {
  public:
   /// Null unless there is code for the program.

@@ -90,6 +90,15 @@ TEST_CASE("A reshape between row-major tensors stays row-major when only the str
   CHECK(s.results == Floats{0, 2, 4, 1, 3, 5});
 }
 
+TEST_CASE("A view's result may not be given its axes in another order", "[shapes]") {
+  Overridden s({6});
+  s.y = s.reshaped(s.x, {2, 3});
+  s.y->set_stride({1, 2}).set_output(true);
+  REQUIRE_GOOD(s.graph.build(Handle::cpu(), {HeurMode::A}));
+  check_refusal(s.run({6}, {2, 3}), ErrorCode::INVALID_VARIANT_PACK,
+                "whose axes lie in another order with the new strides [3, 1]");
+}
+
 TEST_CASE("Any other reshape refuses strides that put its operand's axes in another order", "[shapes]") {
   Overridden s({2, 3});
   s.x->set_stride({1, 2});
