@@ -48,7 +48,10 @@ smallest = {kind_of(each): each for each in sorted(map(json.loads, lines), key=s
 for index, description in enumerate(smallest.values()):
     description["context"].pop("engines", None)
     description = loosened(description)
-    for reader, seed in {"description": description, "plan": plan_of(description) | {"description": description}}.items():
+    for reader, seed in {
+        "description": description,
+        "plan": plan_of(description) | {"description": description},
+    }.items():
         (folder / reader).mkdir(parents=True, exist_ok=True)
         (folder / reader / f"seed-{index}").write_text(json.dumps(seed, separators=(",", ":")))
 print(f"{len(smallest)} seeds")
