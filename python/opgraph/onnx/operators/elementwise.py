@@ -7,78 +7,78 @@ import math
 import operator as python
 from collections.abc import Callable
 
-from ... import lowering as L
+from ... import lowering as lw
 from ..._compiled_module import data_type
 from ...lowering import Value
 from ...lowering.types import DOUBLE, is_float
 from .registry import Call, operator, refusal
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "Abs": L.abs,
-    "Acos": L.acos,
-    "Acosh": L.acosh,
+    "Abs": lw.abs,
+    "Acos": lw.acos,
+    "Acosh": lw.acosh,
     "Add": python.add,
-    "And": L.logical_and,
-    "Asin": L.asin,
-    "Asinh": L.asinh,
-    "Atan": L.atan,
-    "Atanh": L.atanh,
-    "BitwiseAnd": L.bitwise_and,
-    "BitwiseNot": L.bitwise_not,
-    "BitwiseOr": L.bitwise_or,
-    "BitwiseXor": L.bitwise_xor,
-    "Ceil": L.ceil,
-    "Cos": L.cos,
-    "Cosh": L.cosh,
-    "Div": lambda a, b: a / b if is_float(a.dtype) else L.truncate_divide(a, b),
-    "Equal": L.equal,
-    "Erf": lambda x: L.cast(L.erf(x), x.dtype),
-    "Exp": L.exp,
-    "Floor": L.floor,
+    "And": lw.logical_and,
+    "Asin": lw.asin,
+    "Asinh": lw.asinh,
+    "Atan": lw.atan,
+    "Atanh": lw.atanh,
+    "BitwiseAnd": lw.bitwise_and,
+    "BitwiseNot": lw.bitwise_not,
+    "BitwiseOr": lw.bitwise_or,
+    "BitwiseXor": lw.bitwise_xor,
+    "Ceil": lw.ceil,
+    "Cos": lw.cos,
+    "Cosh": lw.cosh,
+    "Div": lambda a, b: a / b if is_float(a.dtype) else lw.truncate_divide(a, b),
+    "Equal": lw.equal,
+    "Erf": lambda x: lw.cast(lw.erf(x), x.dtype),
+    "Exp": lw.exp,
+    "Floor": lw.floor,
     "Greater": python.gt,
     "GreaterOrEqual": python.ge,
-    "HardSwish": L.hard_swish,
-    "IsNaN": L.isnan,
+    "HardSwish": lw.hard_swish,
+    "IsNaN": lw.isnan,
     "Less": python.lt,
     "LessOrEqual": python.le,
-    "Log": L.log,
-    "Max": lambda *values: functools.reduce(L.maximum, values),
+    "Log": lw.log,
+    "Max": lambda *values: functools.reduce(lw.maximum, values),
     "Mean": lambda *values: functools.reduce(python.add, values) / len(values),
-    "Min": lambda *values: functools.reduce(L.minimum, values),
+    "Min": lambda *values: functools.reduce(lw.minimum, values),
     "Mul": python.mul,
     "Neg": python.neg,
-    "Not": L.logical_not,
-    "Or": L.logical_or,
-    "PRelu": lambda x, slope: L.where(x < 0, x * slope, x),
-    "Reciprocal": L.reciprocal,
-    "Relu": L.relu,
-    "Round": L.round,
-    "Sigmoid": L.sigmoid,
-    "Sign": L.sign,
-    "Sin": L.sin,
-    "Sinh": L.sinh,
-    "Softplus": L.softplus,
-    "Softsign": lambda x: x / (L.abs(x) + 1),
-    "Sqrt": L.sqrt,
+    "Not": lw.logical_not,
+    "Or": lw.logical_or,
+    "PRelu": lambda x, slope: lw.where(x < 0, x * slope, x),
+    "Reciprocal": lw.reciprocal,
+    "Relu": lw.relu,
+    "Round": lw.round,
+    "Sigmoid": lw.sigmoid,
+    "Sign": lw.sign,
+    "Sin": lw.sin,
+    "Sinh": lw.sinh,
+    "Softplus": lw.softplus,
+    "Softsign": lambda x: x / (lw.abs(x) + 1),
+    "Sqrt": lw.sqrt,
     "Sub": python.sub,
     "Sum": lambda *values: functools.reduce(python.add, values),
-    "Tan": L.tan,
-    "Tanh": L.tanh,
-    "Where": L.where,
-    "Xor": L.logical_xor,
+    "Tan": lw.tan,
+    "Tanh": lw.tanh,
+    "Where": lw.where,
+    "Xor": lw.logical_xor,
 }
 
 # These take the node's attributes as keywords.
 _ACTIVATIONS: dict[str, Callable[..., Value]] = {
-    "Celu": lambda x, alpha: L.where(x > 0, x, L.expm1(x / alpha) * alpha),
-    "Elu": L.elu,
-    "Gelu": lambda x, approximate: L.gelu(x, is_tanh=approximate == "tanh"),
-    "HardSigmoid": L.hard_sigmoid,
-    "LeakyRelu": lambda x, alpha: L.leaky_relu(x, alpha),
-    "Selu": lambda x, alpha, gamma: L.elu(x, alpha) * gamma,
-    "Shrink": lambda x, bias, lambd: L.cast(L.where(x < -lambd, x + bias, L.where(x > lambd, x - bias, 0)), x.dtype),
-    "Swish": lambda x, alpha: L.silu(x, alpha),
-    "ThresholdedRelu": lambda x, alpha: L.where(x > alpha, x, 0),
+    "Celu": lambda x, alpha: lw.where(x > 0, x, lw.expm1(x / alpha) * alpha),
+    "Elu": lw.elu,
+    "Gelu": lambda x, approximate: lw.gelu(x, is_tanh=approximate == "tanh"),
+    "HardSigmoid": lw.hard_sigmoid,
+    "LeakyRelu": lambda x, alpha: lw.leaky_relu(x, alpha),
+    "Selu": lambda x, alpha, gamma: lw.elu(x, alpha) * gamma,
+    "Shrink": lambda x, bias, lambd: lw.cast(lw.where(x < -lambd, x + bias, lw.where(x > lambd, x - bias, 0)), x.dtype),
+    "Swish": lambda x, alpha: lw.silu(x, alpha),
+    "ThresholdedRelu": lambda x, alpha: lw.where(x > alpha, x, 0),
 }
 
 # Halfway between the largest FP8_E4M3 and the number that its NaN displaces; the tie goes down.
@@ -99,30 +99,30 @@ def _activation(call: Call) -> Value:
 def _pow(call: Call) -> Value:
     base, exponent = call.values()
     if not is_float(base.dtype) and is_float(exponent.dtype):
-        exponent = L.convert(exponent, DOUBLE)
-    return L.cast(L.power(base, exponent), base.dtype)
+        exponent = lw.convert(exponent, DOUBLE)
+    return lw.cast(lw.power(base, exponent), base.dtype)
 
 
 @operator("Mod")
 def _mod(call: Call) -> Value:
-    return (L.fmod if call.attributes["fmod"] else L.remainder)(*call.values())
+    return (lw.fmod if call.attributes["fmod"] else lw.remainder)(*call.values())
 
 
 @operator("BitShift")
 def _bit_shift(call: Call) -> Value:
-    return call.choice("direction", {"LEFT": L.shift_left, "RIGHT": L.shift_right})(*call.values())
+    return call.choice("direction", {"LEFT": lw.shift_left, "RIGHT": lw.shift_right})(*call.values())
 
 
 @operator("IsInf")
 def _is_inf(call: Call) -> Value:
     signs = [sign for sign, name in ((1, "detect_positive"), (-1, "detect_negative")) if call.attributes[name]]
-    return L.isinf(call[0]) if len(signs) == 2 else L.equal(call[0], signs[0] * math.inf if signs else math.nan)
+    return lw.isinf(call[0]) if len(signs) == 2 else lw.equal(call[0], signs[0] * math.inf if signs else math.nan)
 
 
 @operator("Clip")
 def _clip(call: Call) -> Value:
     low, high = call.optional(1) or call.attributes.get("min"), call.optional(2) or call.attributes.get("max")
-    return L.reshape(L.clip(call[0], low, high), call[0].shape)
+    return lw.reshape(lw.clip(call[0], low, high), call[0].shape)
 
 
 @operator("Dropout")
@@ -140,7 +140,7 @@ def _cast(call: Call) -> Value:
         raise refusal(
             "a cast from a float to INT4, which ONNX leaves undefined for most values; QuantizeLinear has one"
         )
-    return L.cast(prepare_rounding(call, call[0], dtype), dtype)
+    return lw.cast(prepare_rounding(call, call[0], dtype), dtype)
 
 
 def prepare_rounding(call: Call, x: Value, dtype: data_type) -> Value:
@@ -151,4 +151,4 @@ def prepare_rounding(call: Call, x: Value, dtype: data_type) -> Value:
         return x
     if dtype in (data_type.FP8_E5M2, data_type.FP8_E8M0):
         raise refusal(f"saturate = 0 for {dtype.name}")
-    return L.where(L.abs(L.widen(x)) > _E4M3_OVERFLOW, math.nan, x) if dtype is data_type.FP8_E4M3 else x
+    return lw.where(lw.abs(lw.widen(x)) > _E4M3_OVERFLOW, math.nan, x) if dtype is data_type.FP8_E4M3 else x

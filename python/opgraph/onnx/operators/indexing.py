@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ... import lowering as L
+from ... import lowering as lw
 from ..._compiled_module import scatter_mode
 from ...lowering import Value
 from ...lowering.shapes import along, wrap_axis
@@ -19,61 +19,61 @@ _MODES = {
 
 
 def _coordinates(indices: Value) -> list[Value]:
-    return [L.select(indices, -1, position) for position in range(indices.shape[-1])]
+    return [lw.select(indices, -1, position) for position in range(indices.shape[-1])]
 
 
 @operator("Gather")
 def _gather(call: Call) -> Value:
-    return L.take(call[0], call[1], call.attributes["axis"])
+    return lw.take(call[0], call[1], call.attributes["axis"])
 
 
 @operator("GatherElements")
 def _gather_elements(call: Call) -> Value:
-    return L.take_along_axis(call[0], call[1], call.attributes["axis"])
+    return lw.take_along_axis(call[0], call[1], call.attributes["axis"])
 
 
 @operator("GatherND")
 def _gather_nd(call: Call) -> Value:
     x, indices = call.values()
     batch = x.shape[: call.attributes.get("batch_dims", 0)]
-    entries = [L.iota(call.builder, size, axis, indices.rank - 1) for axis, size in enumerate(batch)]
-    return L.index(x, entries + _coordinates(indices))
+    entries = [lw.iota(call.builder, size, axis, indices.rank - 1) for axis, size in enumerate(batch)]
+    return lw.index(x, entries + _coordinates(indices))
 
 
 @operator("Scatter", "ScatterElements")
 def _scatter_elements(call: Call) -> Value:
-    return L.scatter(call[0], call[1], call[2], call.attributes["axis"], call.choice("reduction", _MODES, "none"))
+    return lw.scatter(call[0], call[1], call[2], call.attributes["axis"], call.choice("reduction", _MODES, "none"))
 
 
 @operator("ScatterND")
 def _scatter_nd(call: Call) -> Value:
-    return L.index_put(call[0], _coordinates(call[1]), call[2], call.choice("reduction", _MODES, "none"))
+    return lw.index_put(call[0], _coordinates(call[1]), call[2], call.choice("reduction", _MODES, "none"))
 
 
 @operator("TensorScatter")
 def _tensor_scatter(call: Call) -> Value:
     cache, update = call[0], call[1]
     axis = wrap_axis(call.attributes["axis"], cache.rank)
-    index = L.iota(call.builder, update.shape[axis], axis, cache.rank)
+    index = lw.iota(call.builder, update.shape[axis], axis, cache.rank)
     if starts := call.optional(2):
-        index = index + L.reshape(starts, along(0, starts.size, cache.rank))
+        index = index + lw.reshape(starts, along(0, starts.size, cache.rank))
     if call.choice("mode", {"linear": False, "circular": True}):
-        index = L.fmod(index, cache.shape[axis])
-    return L.scatter(cache, L.expand(index, update.shape), update, axis)
+        index = lw.fmod(index, cache.shape[axis])
+    return lw.scatter(cache, lw.expand(index, update.shape), update, axis)
 
 
 @operator("OneHot")
 def _one_hot(call: Call) -> Value:
     [depth], axis = map(int, call.numbers(1)), call.attributes["axis"]
-    index = L.unsqueeze(L.cast(call[0], INT64), axis)
-    classes = L.iota(call.builder, depth, axis, index.rank)
-    is_hot = L.equal(L.where(index < 0, index + depth, index), classes)
-    return L.where(is_hot, L.select(call[2], 0, 1), L.select(call[2], 0, 0))
+    index = lw.unsqueeze(lw.cast(call[0], INT64), axis)
+    classes = lw.iota(call.builder, depth, axis, index.rank)
+    is_hot = lw.equal(lw.where(index < 0, index + depth, index), classes)
+    return lw.where(is_hot, lw.select(call[2], 0, 1), lw.select(call[2], 0, 0))
 
 
 @operator("ReverseSequence")
 def _reverse_sequence(call: Call) -> Value:
     x, axis = call[0], call.attributes["time_axis"]
-    lengths = L.reshape(call[1], along(call.attributes["batch_axis"], call[1].size, x.rank))
-    time = L.iota(call.builder, x.shape[axis], axis, x.rank)
-    return L.gather(x, L.where(time < lengths, lengths - 1 - time, time), axis)
+    lengths = lw.reshape(call[1], along(call.attributes["batch_axis"], call[1].size, x.rank))
+    time = lw.iota(call.builder, x.shape[axis], axis, x.rank)
+    return lw.gather(x, lw.where(time < lengths, lengths - 1 - time, time), axis)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ... import lowering as L
+from ... import lowering as lw
 from ...lowering import Value
 from .registry import Call, operator
 
@@ -13,19 +13,19 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @operator("MatMul")
 def _matmul(call: Call) -> Value:
-    return L.matmul(call[0], call[1])
+    return lw.matmul(call[0], call[1])
 
 
 @operator("Gemm")
 def _gemm(call: Call) -> Value:
-    a = L.transpose(call[0]) if call.attributes["transA"] else call[0]
-    b = L.transpose(call[1]) if call.attributes["transB"] else call[1]
-    y = _scaled(L.matmul(a, b), call.attributes["alpha"])
+    a = lw.transpose(call[0]) if call.attributes["transA"] else call[0]
+    b = lw.transpose(call[1]) if call.attributes["transB"] else call[1]
+    y = _scaled(lw.matmul(a, b), call.attributes["alpha"])
     if call.optional(2) and call.attributes["beta"]:
         y = y + _scaled(call[2], call.attributes["beta"])
-    return L.cast(y, a.dtype)
+    return lw.cast(y, a.dtype)
 
 
 @operator("Einsum")
 def _einsum(call: Call) -> Value:
-    return L.einsum(call.attributes["equation"], *call.values())
+    return lw.einsum(call.attributes["equation"], *call.values())

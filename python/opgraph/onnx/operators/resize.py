@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import lowering as L
+from ... import lowering as lw
 from ...lowering import Value
 from ...lowering.shapes import wrap_axis
 from ...lowering.types import DOUBLE, is_float
@@ -54,10 +54,10 @@ _POSITIONS: dict[str, Callable[[Value, _Axis], Value]] = {
 }
 
 _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
-    "ceil": L.ceil,
-    "floor": L.floor,
-    "round_prefer_ceil": lambda position: L.floor(position + 0.5),
-    "round_prefer_floor": lambda position: L.ceil(position - 0.5),
+    "ceil": lw.ceil,
+    "floor": lw.floor,
+    "round_prefer_ceil": lambda position: lw.floor(position + 0.5),
+    "round_prefer_floor": lambda position: lw.ceil(position - 0.5),
 }
 
 
@@ -91,9 +91,9 @@ def _sample(call: Call, x: Value, along: _Axis, positions: Value) -> Value:
     if mode == "nearest":
         # Before opset 11 there is no attribute, and this is what runtimes do.
         rounding = call.choice("nearest_mode", _ROUNDINGS, "floor" if along.scale >= 1 else "ceil")
-        return L.sample(x, along.axis, rounding(positions))
-    return L.interpolate(
-        x if is_float(x.dtype) else L.convert(x, DOUBLE),
+        return lw.sample(x, along.axis, rounding(positions))
+    return lw.interpolate(
+        x if is_float(x.dtype) else lw.convert(x, DOUBLE),
         along.axis,
         positions,
         cubic_coefficient=call.attributes["cubic_coeff_a"] if mode == "cubic" else None,
@@ -108,9 +108,9 @@ def _resize(call: Call) -> Value:
     place = call.choice("coordinate_transformation_mode", _POSITIONS, "asymmetric")
     for along in _axes(call):
         if (along.scale, along.start, along.end) != (1, 0, 1):
-            positions = place(L.iota(call.builder, along.new_size, along.axis, y.rank, DOUBLE), along)
+            positions = place(lw.iota(call.builder, along.new_size, along.axis, y.rank, DOUBLE), along)
             y = _sample(call, y, along, positions)
             outside += [positions < 0, positions > along.size - 1] if _is_cropping(call) else []
     if outside:
-        y = L.where(functools.reduce(L.logical_or, outside), call.attributes["extrapolation_value"], y)
-    return L.convert(y, call[0].dtype)
+        y = lw.where(functools.reduce(lw.logical_or, outside), call.attributes["extrapolation_value"], y)
+    return lw.convert(y, call[0].dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ... import lowering as L
+from ... import lowering as lw
 from ...lowering import Value
 from ...lowering.shapes import wrap_axis
 from ...lowering.types import FLOAT
@@ -15,13 +15,13 @@ from .registry import Call, operator
 @operator("Reshape")
 def _reshape(call: Call) -> Value:
     x, may_be_zero = call[0], call.attributes.get("allowzero")
-    return L.reshape(x, [size if size or may_be_zero else x.shape[axis] for axis, size in enumerate(call.numbers(1))])
+    return lw.reshape(x, [size if size or may_be_zero else x.shape[axis] for axis, size in enumerate(call.numbers(1))])
 
 
 @operator("Flatten")
 def _flatten(call: Call) -> Value:
     x, axis = call[0], call.attributes["axis"]
-    return L.reshape(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
+    return lw.reshape(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
 
 
 @operator("Squeeze")
@@ -29,32 +29,32 @@ def _squeeze(call: Call) -> Value:
     x, axes = call[0], call.numbers(1, "axes")
     if any(x.shape[wrap_axis(axis, x.rank)] != 1 for axis in axes):
         raise ValueError(f"the axes {axes} of {x} must have size 1")
-    return L.squeeze(x, axes or None)
+    return lw.squeeze(x, axes or None)
 
 
 @operator("Unsqueeze")
 def _unsqueeze(call: Call) -> Value:
-    return L.unsqueeze(call[0], call.numbers(1, "axes"))
+    return lw.unsqueeze(call[0], call.numbers(1, "axes"))
 
 
 @operator("Transpose")
 def _transpose(call: Call) -> Value:
-    return L.permute(call[0], call.attributes.get("perm", range(call[0].rank)[::-1]))
+    return lw.permute(call[0], call.attributes.get("perm", range(call[0].rank)[::-1]))
 
 
 @operator("Expand")
 def _expand(call: Call) -> Value:
-    return L.expand(call[0], call.numbers(1))
+    return lw.expand(call[0], call.numbers(1))
 
 
 @operator("Tile")
 def _tile(call: Call) -> Value:
-    return L.tile(call[0], call.numbers(1))
+    return lw.tile(call[0], call.numbers(1))
 
 
 @operator("Concat")
 def _concat(call: Call) -> Value:
-    return L.concat(call.values(), call.attributes["axis"])
+    return lw.concat(call.values(), call.attributes["axis"])
 
 
 @operator("Split")
@@ -63,7 +63,7 @@ def _split(call: Call) -> list[Value]:
     size = x.shape[wrap_axis(axis, x.rank)]
     share = math.ceil(size / count)
     equal_sizes = [min(share, max(size - part * share, 0)) for part in range(count)]
-    return L.split(x, call.numbers(1, "split") or equal_sizes, axis)
+    return lw.split(x, call.numbers(1, "split") or equal_sizes, axis)
 
 
 @operator("Slice")
@@ -72,7 +72,7 @@ def _slice(call: Call) -> Value:
     axes, steps = call.numbers(3, "axes") or range(len(starts)), call.numbers(4) or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backwards, a start before the first element is the first element; in Python the slice would be empty.
-        x = L.slice(x, axis, max(start, -x.shape[wrap_axis(axis, x.rank)]), end, step)
+        x = lw.slice(x, axis, max(start, -x.shape[wrap_axis(axis, x.rank)]), end, step)
     return x
 
 
@@ -85,13 +85,13 @@ def _pad(call: Call) -> Value:
     before, after = [0] * x.rank, [0] * x.rank
     for position, axis in enumerate(axes):
         before[axis], after[axis] = pads[position], pads[len(axes) + position]
-    fill = L.reshape(call[2], ()) if call.optional(2) else call.attributes.get("value", 0)
-    return L.pad(x, before, after, fill, call.attributes["mode"])
+    fill = lw.reshape(call[2], ()) if call.optional(2) else call.attributes.get("value", 0)
+    return lw.pad(x, before, after, fill, call.attributes["mode"])
 
 
 @operator("Trilu")
 def _trilu(call: Call) -> Value:
-    return (L.triu if call.attributes["upper"] else L.tril)(call[0], call.optional(1) or 0)
+    return (lw.triu if call.attributes["upper"] else lw.tril)(call[0], call.optional(1) or 0)
 
 
 @operator("DepthToSpace")
@@ -99,19 +99,19 @@ def _depth_to_space(call: Call) -> Value:
     (batch, depth, height, width), block = call[0].shape, call.attributes["blocksize"]
     channels = depth // block**2
     is_depth_first = call.choice("mode", {"DCR": True, "CRD": False}, "DCR")
-    blocks = L.reshape(
+    blocks = lw.reshape(
         call[0], [batch, *([block, block, channels] if is_depth_first else [channels, block, block]), height, width]
     )
-    blocks = L.permute(blocks, [0, 3, 4, 1, 5, 2] if is_depth_first else [0, 1, 4, 2, 5, 3])
-    return L.reshape(blocks, [batch, channels, height * block, width * block])
+    blocks = lw.permute(blocks, [0, 3, 4, 1, 5, 2] if is_depth_first else [0, 1, 4, 2, 5, 3])
+    return lw.reshape(blocks, [batch, channels, height * block, width * block])
 
 
 @operator("SpaceToDepth")
 def _space_to_depth(call: Call) -> Value:
     (batch, channels, height, width), block = call[0].shape, call.attributes["blocksize"]
-    blocks = L.reshape(call[0], [batch, channels, height // block, block, width // block, block])
-    blocks = L.permute(blocks, call.choice("mode", {"DCR": [0, 3, 5, 1, 2, 4], "CRD": [0, 1, 3, 5, 2, 4]}, "DCR"))
-    return L.reshape(blocks, [batch, channels * block**2, height // block, width // block])
+    blocks = lw.reshape(call[0], [batch, channels, height // block, block, width // block, block])
+    blocks = lw.permute(blocks, call.choice("mode", {"DCR": [0, 3, 5, 1, 2, 4], "CRD": [0, 1, 3, 5, 2, 4]}, "DCR"))
+    return lw.reshape(blocks, [batch, channels * block**2, height // block, width // block])
 
 
 @operator("ConstantOfShape")
@@ -125,9 +125,11 @@ def _constant_of_shape(call: Call) -> Value:
 @operator("Range")
 def _range(call: Call) -> Value:
     [start], [stop], [step] = (call.numbers(position) for position in range(3))
-    return L.arange(call.builder, start, stop, step, call[0].dtype)
+    return lw.arange(call.builder, start, stop, step, call[0].dtype)
 
 
 @operator("EyeLike")
 def _eye_like(call: Call) -> Value:
-    return L.convert(L.equal(L.diagonals(call[0]), call.attributes["k"]), call.attributes.get("dtype") or call[0].dtype)
+    return lw.convert(
+        lw.equal(lw.diagonals(call[0]), call.attributes["k"]), call.attributes.get("dtype") or call[0].dtype
+    )

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ... import lowering as L
+from ... import lowering as lw
 from ..._compiled_module import reduction_mode
 from ...lowering import Value, Window
 from ...lowering.types import INT64
@@ -54,7 +54,7 @@ def convolve(call: Call, x: Value, weight: Value, bias: Value | None) -> Value:
         raise ValueError(
             f"the channels of {x} are not those of the weight {weight} in {call.attributes['group']} groups"
         )
-    return L.conv(x, weight, bias, _window(call, x, weight.shape[2:]))
+    return lw.conv(x, weight, bias, _window(call, x, weight.shape[2:]))
 
 
 @operator("Conv")
@@ -76,38 +76,38 @@ def _conv_transpose(call: Call) -> Value:
         totals = [(size - 1) * stride + span + more - wanted for size, stride, span, more, wanted in axes]
         window = _shared_out(call, window, [max(total, 0) for total in totals])
         extra = [more - min(total, 0) for more, total in zip(extra, totals, strict=True)]
-    return L.conv_transpose(x, weight, call.optional(2), window, extra, call.attributes["group"])
+    return lw.conv_transpose(x, weight, call.optional(2), window, extra, call.attributes["group"])
 
 
 @operator("MaxPool")
 def _max_pool(call: Call) -> Value | list[Value]:
     x, window = call[0], _pool_window(call)
     if not call.wants(1):
-        return L.max_pool(x, window, _has_ceil_mode(call))
-    y, index = L.max_pool_with_indices(x, window, _has_ceil_mode(call), bool(call.attributes["storage_order"]))
-    entry, channel = (L.iota(call.builder, x.shape[axis], axis, x.rank, INT64) for axis in (0, 1))
+        return lw.max_pool(x, window, _has_ceil_mode(call))
+    y, index = lw.max_pool_with_indices(x, window, _has_ceil_mode(call), bool(call.attributes["storage_order"]))
+    entry, channel = (lw.iota(call.builder, x.shape[axis], axis, x.rank, INT64) for axis in (0, 1))
     return [y, index + (entry * x.shape[1] + channel) * math.prod(x.shape[2:])]
 
 
 @operator("AveragePool")
 def _average_pool(call: Call) -> Value:
-    return L.avg_pool(call[0], _pool_window(call), _has_ceil_mode(call), bool(call.attributes["count_include_pad"]))
+    return lw.avg_pool(call[0], _pool_window(call), _has_ceil_mode(call), bool(call.attributes["count_include_pad"]))
 
 
 @operator("LpPool")
 def _lp_pool(call: Call) -> Value:
     x, p = call[0], call.attributes["p"]
-    sums = L.sum_pool(L.power(L.abs(L.widen(x)), p), _pool_window(call), _has_ceil_mode(call))
-    return L.convert(L.power(sums, 1 / p), x.dtype)
+    sums = lw.sum_pool(lw.power(lw.abs(lw.widen(x)), p), _pool_window(call), _has_ceil_mode(call))
+    return lw.convert(lw.power(sums, 1 / p), x.dtype)
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(call: Call) -> Value:
     mode = reduction_mode.MAX if call.node.op == "GlobalMaxPool" else reduction_mode.AVG
-    return L.reduce(call[0], mode, range(2, call[0].rank), keepdims=True)
+    return lw.reduce(call[0], mode, range(2, call[0].rank), keepdims=True)
 
 
 @operator("GlobalLpPool")
 def _global_lp_pool(call: Call) -> Value:
     x, p = call[0], call.attributes["p"]
-    return L.convert(L.power(L.sum(L.power(L.abs(L.widen(x)), p), range(2, x.rank), True), 1 / p), x.dtype)
+    return lw.convert(lw.power(lw.sum(lw.power(lw.abs(lw.widen(x)), p), range(2, x.rank), True), 1 / p), x.dtype)
