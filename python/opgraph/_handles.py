@@ -13,9 +13,14 @@ _handles: dict[int, Handle] = {}
 _numbers = itertools.count(1)
 
 
+def device_name(device: object = None) -> str:
+    """By default a GPU if there is one."""
+    return ("cuda" if cuda_device_count() else "cpu") if device is None else str(device)
+
+
 def open_device(device: object = None) -> Handle:
     """A handle on the default stream of "cpu", "cuda" or "cuda:N"; by default a GPU if there is one."""
-    name = ("cuda" if cuda_device_count() else "cpu") if device is None else str(device)
+    name = device_name(device)
     if name == "cpu":
         return Handle.cpu()
     if not (match := re.fullmatch(r"cuda(?::(\d{1,6}))?", name)):

@@ -38,6 +38,11 @@ class Graph:
     initializers: dict[str, Array] = field(default_factory=dict)
     ports: dict[str, Port] = field(default_factory=dict)  # the inputs as a model declares them
 
+    @property
+    def required_ports(self) -> dict[str, Port]:
+        """The inputs that have no initializer."""
+        return {name: port for name, port in self.ports.items() if name not in self.initializers}
+
 
 @dataclass(frozen=True)
 class Port:

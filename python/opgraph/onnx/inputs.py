@@ -21,7 +21,7 @@ class Inputs:
 
     def __init__(self, model: Graph, dims: Mapping[str, int]) -> None:
         self._ports, self._dims = model.ports, dict(dims)
-        self.required = {name: port for name, port in model.ports.items() if name not in model.initializers}
+        self.required = model.required_ports
         if untyped := [name for name, port in model.ports.items() if port.dtype not in NUMPY_TYPES]:
             raise ValueError(f'the model gives its input "{untyped[0]}" no type')
         names = {dim for port in model.ports.values() for dim in port.shape or () if isinstance(dim, str)}

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._compiled_module import cuda_device_count
+from .._handles import device_name
 from .._pygraph import pygraph
 from .folding import MissingElements
-from .graph import Signature
+from .graph import Graph, Signature
 from .importer import Lowered, lower_model
 from .inputs import Inputs, OpenShape
 from .program import Device, Program
@@ -54,9 +54,17 @@ def lower(
     Examples of other names are ignored. A dim that neither binds has `open_size`, or is an error.
     """
     read = read_model(model)
-    ports = Inputs(read, dims or {})
-    arrays = ports.arrays({name: x for name, x in (inputs or {}).items() if name in read.ports}, may_lack=True)
-    lowered = lower_model(read, graph, ports.signature(arrays, open_size), arrays)
+    examples = {name: x for name, x in (inputs or {}).items() if name in read.ports}
+    return lower_for_examples(read, graph, examples, dims or {}, open_size)
+
+
+def lower_for_examples(
+    model: Graph, graph: pygraph, examples: Mapping[str, Any], dims: Mapping[str, int], open_size: int | None = None
+) -> Lowered:
+    """`lower`, for a model that has been read. The constants are buffers that the graph can take."""
+    ports = Inputs(model, dims)
+    arrays = ports.arrays(examples, may_lack=True)
+    lowered = lower_model(model, graph, ports.signature(arrays, open_size), arrays)
     return replace(lowered, constants={tensor: to_buffer(array) for tensor, array in lowered.constants.items()})
 
 
@@ -64,7 +72,7 @@ class Model:
     """A model on one device. It keeps a built graph for each of the latest sets of shapes, and threads may share it."""
 
     def __init__(self, model: Source, device: object, dims: Mapping[str, int], allow_tf32: bool) -> None:
-        self._device = Device(("cuda" if cuda_device_count() else "cpu") if device is None else str(device))
+        self._device = Device(device_name(device))
         self._model = read_model(model)
         self._inputs = Inputs(self._model, dims)
         self._allow_tf32 = allow_tf32
