@@ -66,11 +66,35 @@ def test_the_caller_binds_named_dims(device):
         opgraph.onnx.compile(parse(LAYER, w=W), device, dims={"m": 5})
 
 
+def misaligned(x):
+    return np.frombuffer(b" " + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
 @pytest.mark.parametrize(
-    "form", [np.asfortranarray, np.ndarray.tolist, lambda x: x.astype(">f4"), lambda x: x[::-1].copy()[::-1]]
+    "form",
+    [np.asfortranarray, np.ndarray.tolist, lambda x: x.astype(">f4"), lambda x: x[::-1].copy()[::-1], misaligned],
 )
 def test_any_array_of_the_right_elements_will_do(layer, form):
     close(layer.run({"x": form(X)})["y"], Y)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fit", "unfit"), [("uint8", [0, 255], [-1]), ("int8", [], [300]), ("bool", [1, 0], [2])]
+)
+def test_whole_numbers_take_the_declared_type_if_it_holds_them(kind, fit, unfit):
+    model = opgraph.onnx.compile(parse(f"g ({kind}[n] x) => ({kind}[n] y) {{ y = Identity (x) }}"), "cpu")
+    np.testing.assert_array_equal(model.run({"x": fit})["y"], np.array(fit, kind), strict=True)
+    with raises(ValueError, f'the input "x" is {kind}, which cannot hold all of its numbers'):
+        model.run({"x": unfit})
+    with raises(ValueError, f'the input "x" has the type float64, but needs {kind}'):
+        model.run({"x": [0.5]})
+
+
+@pytest.mark.parametrize("inputs", [X, [X]])
+def test_inputs_go_by_name(layer, inputs):
+    for method in layer.run, layer.graph:
+        with raises(TypeError, "the inputs must be a mapping from the names ['x'], not this"):
+            method(inputs)
 
 
 def test_tensors_give_tensors(layer, device):
@@ -91,6 +115,7 @@ def test_threads_share_a_model_and_outputs_are_not_reused(layer):
         ({}, "the inputs ['x'] are missing"),
         ({"x": X, "z": X}, "the model has no input 'z'; its inputs are ['x']"),
         ({"x": X.astype(np.float64)}, 'the input "x" has the type float64, but needs float32'),
+        ({"x": [[1], [1, 2]]}, 'the input "x" has rows of different lengths'),
         ({"x": X[0]}, 'the input "x" has the shape [16], but needs [n, 16]'),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..datatypes import _dtype_name, _is_instance, _is_torch_tensor
+from ..lowering.types import is_float
 from .graph import Graph, Port, Signature
 from .tensors import NUMPY_TYPES
 
@@ -32,6 +33,10 @@ class Inputs:
                 raise ValueError(f'the dim "{name}" must be a whole number of 0 or more, not {size!r}')
 
     def arrays(self, given: Mapping[str, Any], may_lack: bool = False) -> dict[str, Any]:
+        if not isinstance(given, Mapping):
+            raise TypeError(
+                f"the inputs must be a mapping from the names {list(self.required)}, not this {type(given).__name__}"
+            )
         if unknown := [name for name in given if name not in self._ports]:
             raise ValueError(f"the model has no input {unknown[0]!r}; its inputs are {list(self.required)}")
         if not may_lack and (missing := [name for name in self.required if name not in given]):
@@ -50,12 +55,26 @@ class Inputs:
         }
 
 
+def _from_numbers(name: str, numbers: Any, port: Port) -> Any:
+    """Floats are rounded to the declared type, but an integer must fit it."""
+    needed = NUMPY_TYPES[port.dtype]
+    try:
+        array = np.asarray(numbers)
+    except ValueError:
+        raise ValueError(f'the input "{name}" has rows of different lengths') from None
+    if array.size and array.dtype.kind not in ("biuf" if is_float(port.dtype) else "biu"):
+        return array
+    converted = array.astype(needed)
+    if not is_float(port.dtype) and converted.tolist() != array.tolist():
+        raise ValueError(f'the input "{name}" is {needed.name}, which cannot hold all of its numbers')
+    return converted
+
+
 def _as_array(name: str, given: Any, port: Port) -> Any:
     """Python's numbers and lists take the declared type; an array must have it."""
     needed = NUMPY_TYPES[port.dtype]
     if not hasattr(given, "dtype"):
-        given = np.asarray(given)
-        given = given.astype(needed) if np.can_cast(given.dtype, needed, "same_kind") else given
+        given = _from_numbers(name, given, port)
     if _is_torch_tensor(given) or _is_instance(given, "cupy", "ndarray"):
         is_fit = _dtype_name(given.dtype) == needed.name
     else:

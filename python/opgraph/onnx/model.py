@@ -92,7 +92,7 @@ class Model:
 
     def graph(self, inputs: Mapping[str, Any] | None = None) -> pygraph:
         """The built graph for these inputs and the fixed dims."""
-        return self._program(self._inputs.arrays(inputs or {}, may_lack=True)).lowered.graph
+        return self._program(self._inputs.arrays({} if inputs is None else inputs, may_lack=True)).lowered.graph
 
     def _key(self, signature: Signature, arrays: Mapping[str, Any]) -> Hashable:
         deciding = [name for name in arrays if name in self._deciding_inputs]

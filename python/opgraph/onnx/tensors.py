@@ -60,8 +60,8 @@ def host_copy(array: Any, dtype: data_type) -> Array:
 
 
 def to_buffer(array: Array) -> Array:
-    """The elements as a row-major buffer: the array itself, if it is one."""
-    array = np.asarray(array, order="C")
+    """The elements as an aligned, row-major buffer: the array itself, if it is one."""
+    array = np.asarray(array, order="C") if array.flags.aligned else array.copy(order="C")
     if type_of(array) not in PACKED_TYPES:
         return array
     codes = np.pad(array.reshape(-1).view(np.uint8) & 0xF, (0, array.size % 2))
