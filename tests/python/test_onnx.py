@@ -220,12 +220,37 @@ def test_other_opsets_are_refused(opset):
         ("y = Softmax <axis = 0.5> (x)", 'Softmax "y" has an attribute axis of type FLOAT, but needs INT'),
         ("y = Concat (x, x)", 'Concat "y" lacks the attribute axis'),
         ("y = Softmax <axis = 2> (x)", 'Softmax "y": a tensor of rank 2 has no axis 2'),
+        ("y = BitwiseNot (x)", 'BitwiseNot "y": its input X is FLOAT, but takes no floats'),
+        ("y = Gather (x, w)", 'Gather "y": its input indices is FLOAT, but takes no floats'),
+        ("y = Tile (x, w)", 'Tile "y": its input repeats is FLOAT, but takes no floats'),
+        ("y = Flatten <axis = 3> (x)", 'Flatten "y": FLOAT[5, 16] cannot be cut at axis 3'),
+        ("y = LRN <size = 0> (x)", 'LRN "y": its size is 0, but must be 1 or more'),
+        ("y = Constant ()", 'Constant "y": it needs one value, but has 0'),
         (f"y = my.F (x) }} {FUNCTION} F (x) => (y) {{ y = my.F (x)", "the function F calls itself"),
     ],
 )
 def test_an_invalid_model_names_its_node(body, message):
     with raises(ValueError, message):
         opgraph.onnx.compile(parse(f"g (float[5, 16] x) => (float y) {{ {body} }}", w=W))
+
+
+def test_an_unknown_form_of_gelu_is_refused():
+    with raises(UnsupportedModelError, "approximate = 'fast'"):
+        opgraph.onnx.compile(parse('g (float[2] x) => (float y) { y = Gelu <approximate = "fast"> (x) }'))
+
+
+def test_what_is_no_model():
+    with raises(TypeError, "an ONNX model is a path, bytes or a ModelProto, not this GraphProto"):
+        opgraph.onnx.compile(parse(LAYER).graph)
+    with raises(ValueError, "the data is not an ONNX model: it has no graph with outputs"):
+        opgraph.onnx.compile(onnx.ModelProto())
+
+
+@pytest.mark.parametrize("name", [b"Relu", b"rows", b"image"])
+def test_a_name_that_is_damaged(name):
+    content = parse("g (float[rows] image) => (float y) { y = Relu (image) }").SerializeToString()
+    with raises(ValueError, "the model is damaged: the name b'\\xff"):
+        opgraph.onnx.compile(content.replace(name, b"\xff" + name[1:]))
 
 
 def test_models_past_the_limits(tmp_path, monkeypatch):

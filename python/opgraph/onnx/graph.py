@@ -21,6 +21,7 @@ class Node:
     version: int = 0  # the opset that last changed the operator
     name: str = ""
     body: Callable[[Sequence[Port | None]], Graph] | None = None  # of a function, for its inputs
+    whole_inputs: Mapping[int, str] = field(default_factory=dict)  # the formal names of those that take no floats
 
     @property
     def label(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from .._compiled_module import data_type, tensor
 from .._pygraph import pygraph
 from ..lowering import Builder
+from ..lowering.types import is_float
 from .errors import UnsupportedModelError
 from .folding import DEEPEST_FOLD, Input, Lowering, MissingElements, Step, Tensor
 from .graph import Graph, Node, Port, Signature
@@ -88,6 +89,11 @@ class Importer:
         return [scope[name] for name in graph.outputs]
 
     def _node(self, node: Node, operands: Operands, scope: Scope) -> Sequence[Tensor]:
+        for position, operand in enumerate(operands):
+            if operand and position in node.whole_inputs and is_float(operand.dtype):
+                raise ValueError(
+                    f"its input {node.whole_inputs[position]} is {operand.dtype.name}, but takes no floats"
+                )
         if node.body:
             return self._call(node.body([each and Port(each.dtype, each.shape) for each in operands]), node, operands)
         if rule := STRUCTURAL_RULES.get(node.op):

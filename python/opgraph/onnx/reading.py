@@ -32,8 +32,12 @@ Source = ModelProto | bytes | str | os.PathLike[str]
 
 def read_model(source: Source) -> Graph:
     """Nothing in the result keeps the proto alive."""
+    if not isinstance(source, ModelProto | bytes | str | os.PathLike):
+        raise TypeError(f"an ONNX model is a path, bytes or a ModelProto, not this {type(source).__name__}")
     path = None if isinstance(source, ModelProto | bytes) else Path(source).absolute()
     model = source if isinstance(source, ModelProto) else _parse(source)
+    if not model.graph.output:
+        raise ValueError(f"{_label(source)} is not an ONNX model: it has no graph with outputs")
     functions = {(each.domain, each.name, each.overload): each.SerializeToString() for each in model.functions}
     reader = _Reader(path, functions, _opsets(model))
     ports = {}
@@ -45,17 +49,24 @@ def read_model(source: Source) -> Graph:
     return replace(graph, ports={name: ports[name] for name in graph.inputs})
 
 
+def _label(source: Source) -> str:
+    return "the data" if isinstance(source, ModelProto | bytes) else os.fspath(source)
+
+
 def _parse(source: bytes | str | os.PathLike[str]) -> ModelProto:
-    label = "the data" if isinstance(source, bytes) else os.fspath(source)
+    label = _label(source)
     if (len(source) if isinstance(source, bytes) else Path(source).stat().st_size) > _MOST_BYTES:
         raise ValueError(f"{label} is past the 2 GiB that an ONNX file can hold; save its weights as external data")
     try:
-        model = onnx.load_model_from_string(source if isinstance(source, bytes) else Path(source).read_bytes())
+        return onnx.load_model_from_string(source if isinstance(source, bytes) else Path(source).read_bytes())
     except DecodeError as error:
         raise ValueError(f"{label} is not an ONNX model, or is cut short: {error}") from None
-    if not model.graph.output:
-        raise ValueError(f"{label} is not an ONNX model: it has no graph with outputs")
-    return model
+
+
+def _check_names(*names: str | bytes) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if garbled := [name for name in names if isinstance(name, bytes)]:
+        raise ValueError(f"the model is damaged: the name {garbled[0][:64]!r} is not UTF-8")
 
 
 def _domain(name: str) -> str:
@@ -70,6 +81,7 @@ def _port(info: ValueInfoProto) -> Port:
     if (kind := info.type.WhichOneof("value")) not in ("tensor_type", None):
         raise UnsupportedModelError(f"the {kind.replace('_', ' ')}")
     declared = info.type.tensor_type
+    _check_names(info.name, *(dim.dim_param for dim in declared.shape.dim))
     dims = [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param.strip("?") or None
         for dim in declared.shape.dim
@@ -120,6 +132,7 @@ class _Reader:
         return nodes
 
     def node(self, proto: NodeProto) -> Node:
+        _check_names(proto.op_type, proto.domain, proto.name, *proto.input, *proto.output)
         op, domain = proto.op_type, _domain(proto.domain)
         if not proto.output:
             raise ValueError(f'{op} "{proto.name}" has no outputs')
@@ -134,7 +147,7 @@ class _Reader:
         schema = find_schema(op, domain, opset)
         schema.check(node, attributes)
         attributes = schema.defaults | attributes
-        node.version = schema.version
+        node.version, node.whole_inputs = schema.version, schema.whole_inputs
         node.attributes = {name: self.attribute(each) for name, each in attributes.items()}
         if not domain and has_operator(node):
             return node

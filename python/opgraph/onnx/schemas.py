@@ -32,6 +32,11 @@ class Schema:
         if not domain and (not is_known or defs.get_schema(op, max(opset, OLDEST_OPSET)).since_version > opset):
             raise UnsupportedModelError(f"{op} of opset {opset}")
         self._inputs = self._schema.inputs
+        self.whole_inputs = {
+            position: formal.name
+            for position, formal in enumerate(self._inputs)
+            if not any("float" in kind or "double" in kind for kind in formal.types)
+        }
         self._attributes: dict[str, Any] = self._schema.attributes
         self.defaults = {name: each.default_value for name, each in self._attributes.items() if each.default_value.type}
 

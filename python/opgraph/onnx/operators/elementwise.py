@@ -72,7 +72,6 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 _ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "Celu": lambda x, alpha: lw.where(x > 0, x, lw.expm1(x / alpha) * alpha),
     "Elu": lw.elu,
-    "Gelu": lambda x, approximate: lw.gelu(x, is_tanh=approximate == "tanh"),
     "HardSigmoid": lw.hard_sigmoid,
     "LeakyRelu": lambda x, alpha: lw.leaky_relu(x, alpha),
     "Selu": lambda x, alpha, gamma: lw.elu(x, alpha) * gamma,
@@ -93,6 +92,11 @@ def _function(call: Call) -> Value:
 @operator(*_ACTIVATIONS)
 def _activation(call: Call) -> Value:
     return _ACTIVATIONS[call.node.op](call[0], **call.attributes)
+
+
+@operator("Gelu")
+def _gelu(call: Call) -> Value:
+    return lw.gelu(call[0], is_tanh=call.choice("approximate", {"none": False, "tanh": True}))
 
 
 @operator("Pow")

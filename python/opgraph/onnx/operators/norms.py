@@ -59,6 +59,8 @@ def _lp_norm(call: Call) -> Value:
 @operator("LRN")
 def _local_response_norm(call: Call) -> Value:
     x, size, nothing = call[0], call.attributes["size"], (0,) * call[0].rank
+    if size < 1:
+        raise ValueError(f"its size is {size}, but must be 1 or more")
     padded = lw.pad(lw.widen(x), with_size(nothing, 1, (size - 1) // 2), with_size(nothing, 1, size // 2))
     squares = (lw.power(lw.slice(padded, 1, start, start + x.shape[1]), 2) for start in range(size))
     energy = functools.reduce(python.add, squares) * (call.attributes["alpha"] / size) + call.attributes["bias"]

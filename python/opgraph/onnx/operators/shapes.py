@@ -21,6 +21,8 @@ def _reshape(call: Call) -> Value:
 @operator("Flatten")
 def _flatten(call: Call) -> Value:
     x, axis = call[0], call.attributes["axis"]
+    if abs(axis) > x.rank:
+        raise ValueError(f"{x} cannot be cut at axis {axis}")
     return lw.reshape(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
 
 

@@ -22,6 +22,8 @@ _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value
 
 @structural("Constant")
 def _constant(importer: Importer, node: Node, operands: Operands, scope: Scope) -> list[Tensor]:
+    if len(node.attributes) != 1:
+        raise ValueError(f"it needs one value, but has {len(node.attributes)}")
     [(kind, value)] = node.attributes.items()
     if kind != "value" and kind not in _CONSTANT_TYPES:
         raise UnsupportedModelError("opgraph does not support the type STRING")
