@@ -180,6 +180,7 @@ def test_another_format_needs_only_a_reader(command, monkeypatch):
         ("info cut.plan --replan", "cut.plan: the plan file has no description that can be read"),
         ("info misspelt.json", "strid"),
         ("info layer.json --device tpu", 'device must be "cpu", "cuda" or "cuda:N", not \'tpu\''),
+        ("info layer.json --dim n=2", "layer.json: --dim is for the named dims of an .onnx model"),
         ("explain layer.json --engines fast", 'names "fast"; the engines are'),
         ("run layer.plan w.npy", "give these inputs as NAME=FILE.npy, or pass --random:\n  x: FLOAT [8, 16]\n"),
         ("run layer.plan z=x.npy", "the graph has no input 'z'; it has w, x"),

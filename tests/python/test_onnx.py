@@ -332,6 +332,31 @@ def test_the_command_takes_a_model(saved, monkeypatch, capsys):
     assert "FLOAT [7, 8]" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("file", "array"), [("x", X.astype(np.float64)), ("x", X[None]), ("x", X[0]), ("rows", X)])
+def test_the_command_takes_arrays_as_people_save_them(saved, monkeypatch, file, array):
+    monkeypatch.chdir(saved.parent)
+    np.save(file, array)
+    assert main(["run", "layer.onnx", f"{file}.npy", "-o", "y.npy"]) == 0
+    close(np.load("y.npy"), Y[: array.size // 16])
+
+
+def test_the_command_takes_inputs_that_no_kernel_reads(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse("g (float[5, 16] x, int64[2] s, float[5, 16] u) => (float y) { y = Reshape (x, s) }"), "m.onnx")
+    np.save("x.npy", X)
+    np.save("s.npy", [8, 10])
+    assert main(["run", "m.onnx", "x.npy", "s.npy", "u=x.npy", "-o", "y.npy"]) == 0
+    close(np.load("y.npy"), X.reshape(8, 10))
+    assert [main([verb, "m.onnx", "s.npy"]) for verb in ("explain", "dot", "info")] == [0, 0, 0]
+    assert "FLOAT [8, 10]" in capsys.readouterr().out.splitlines()[-1]
+
+
+def test_the_command_names_a_damaged_file_once(tmp_path, capsys):
+    (tmp_path / "bad.onnx").write_bytes(b"not a model")
+    assert main(["info", str(tmp_path / "bad.onnx")]) == 1
+    assert capsys.readouterr().err.count("bad.onnx") == 1
+
+
 def test_the_manual_lists_the_operators():
     manual = Path(__file__).parents[2] / "docs" / "onnx.md"
     if not manual.exists():

@@ -55,6 +55,14 @@ def _add_graph(command: argparse.ArgumentParser, *, is_optional: bool = False, m
         metavar="FILE",
         help="a plan file, a graph description or an .onnx model",
     )
+    command.add_argument(
+        "inputs",
+        nargs="*",
+        default=(),
+        metavar="INPUT",
+        help="NAME=FILE.npy, UID=FILE.npy, or FILE.npz with such keys; FILE.npy alone is for the input of that name, "
+        "or the only one",
+    )
     planning = command.add_argument_group("planning")
     devices = planning.add_mutually_exclusive_group()
     devices.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
@@ -79,20 +87,10 @@ def _add_graph(command: argparse.ArgumentParser, *, is_optional: bool = False, m
     )
 
 
-def _add_inputs(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "inputs",
-        nargs="*",
-        metavar="INPUT",
-        help="NAME=FILE.npy, UID=FILE.npy, or FILE.npz with such keys; FILE.npy alone is for the input of that name, "
-        "or the only one",
-    )
-
-
 def _make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(
         prog="opgraph",
-        description="Inspect and run opgraph's plan files and graph descriptions.",
+        description="Inspect and run plan files, graph descriptions and ONNX models.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -102,7 +100,7 @@ def _make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     def add(action: Callable[[argparse.Namespace], ExitCode]) -> argparse.ArgumentParser:
         summary = action.__doc__ or ""
         command = commands.add_parser(action.__name__, help=summary[:1].lower() + summary[1:-1], description=summary)
-        command.set_defaults(action=action, sm=None, inputs=())
+        command.set_defaults(action=action, sm=None)
         return command
 
     _add_graph(add(actions.info), is_optional=True)
@@ -110,7 +108,6 @@ def _make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     run = add(actions.run)
     _add_graph(run, must_run=True)
-    _add_inputs(run)
     run.add_argument(
         "-o",
         "--output",
@@ -123,7 +120,6 @@ def _make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     profile = add(actions.profile)
     _add_graph(profile, must_run=True)
-    _add_inputs(profile)
     profile.add_argument("--rows", type=_positive, default=30, help="the most rows to print (default: %(default)s)")
 
     dot = add(actions.dot)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
@@ -46,17 +47,27 @@ def _type_and_dims(declared: tensor) -> str:
     return f"{declared.get_data_type().name} {declared.get_dim()}"
 
 
-def _open(options: Namespace, arrays: dict[str, Any] | None = None) -> Model:
-    request = Request(
+def _request(options: Namespace) -> Request:
+    return Request(
         path=options.file,
         handle=None if options.sm else create_handle(options.device),
         sm_version=options.sm,
         engines=options.engines,
         should_replan=bool(options.replan or options.sm or options.engines or options.mode),
-        arrays=arrays or {},
+        arrays={},
         dims=dict(options.dim),
     )
-    return read_model(request)
+
+
+def _open(options: Namespace) -> tuple[Model, dict[tensor, Any]]:
+    """The file's model, and a buffer for each input that the command line gives."""
+    if not options.inputs:
+        return read_model(_request(options)), {}
+    from . import arrays  # with no arrays, info, explain and dot do without NumPy
+
+    given = arrays.read_inputs(options.inputs)
+    model = read_model(replace(_request(options), arrays=given.arrays, bare_names=given.bare_names))
+    return model, arrays.match_inputs(model, given)
 
 
 def _planned(model: Model, options: Namespace) -> pygraph:
@@ -73,16 +84,14 @@ def _built(model: Model, options: Namespace) -> pygraph:
 
 
 def _open_with_pack(options: Namespace, *, may_make_up: bool) -> tuple[Model, dict[tensor, Any]]:
-    from . import arrays  # the other verbs do without NumPy
+    from . import arrays
 
-    given = arrays.read_inputs(options.inputs)
-    model = _open(options, given.arrays)
-    pack = arrays.match_inputs(model, given)
+    model, pack = _open(options)
     missing = {name: declared for name, declared in model.inputs.items() if declared not in pack}
     if missing and not may_make_up:
         listed = "".join(f"\n  {name}: {_type_and_dims(declared)}" for name, declared in missing.items())
         raise ValueError(f"give these inputs as NAME=FILE.npy, or pass --random:{listed}")
-    if missing and given.arrays:
+    if missing and options.inputs:
         tell(f"no array was given for {', '.join(missing)}: making them up")
     for name, declared in missing.items():
         pack[declared] = arrays.made_up(model.graph, declared)
@@ -100,7 +109,7 @@ def info(options: Namespace) -> ExitCode:
     if options.file is None:
         _show_table(list(versions().items()))
         return ExitCode.SUCCESS
-    model = _open(options)
+    model, _ = _open(options)
     _show(f"{options.file}: {model.kind}")
     rows = [["", "name", "uid", "type and dims", "strides"]]
     for role, tensors in [("input", model.inputs), ("output", model.outputs)]:
@@ -112,7 +121,8 @@ def info(options: Namespace) -> ExitCode:
 
 def explain(options: Namespace) -> ExitCode:
     """Print each kernel of the plan, and why the other engines declined."""
-    _show(_built(_open(options), options).explain())
+    model, _ = _open(options)
+    _show(_built(model, options).explain())
     return ExitCode.SUCCESS
 
 
@@ -150,7 +160,7 @@ def dot(options: Namespace) -> ExitCode:
     is_svg = options.workspace if options.output is None else options.output.suffix.lower() == ".svg"
     if options.workspace and not is_svg:
         raise ValueError(f"the workspace is drawn as SVG, so {options.output} must end in .svg")
-    model = _open(options)
+    model, _ = _open(options)
     graph = model.graph if options.declared else _planned(model, options)
     draw = graph.to_svg if is_svg else graph.to_dot
     picture = graph.workspace_to_svg() if options.workspace else draw(partition=not options.declared)

@@ -68,6 +68,8 @@ def match_inputs(model: Model, given: Given) -> dict[tensor, Any]:
     arguments = {argument.tensor: argument for argument in model.graph._graph.arguments()}
     pack = {}
     for name, array in given.arrays.items():
+        if name in model.unread:
+            continue
         declared = known.get(name)
         if declared is None and name in given.bare_names and len(model.inputs) == 1:
             [declared] = model.inputs.values()
@@ -85,9 +87,12 @@ def _blank(argument: Argument) -> Any:
     return buffer
 
 
-def _converted(array: Any, dtype: Any, name: str) -> Any:
+def converted(array: Any, dtype: Any, name: str) -> Any:
+    """The array's numbers as `dtype`. A float is rounded, but an integer type must hold them all."""
     if not isinstance(array, numpy.ndarray) or array.dtype.names or array.dtype.kind not in "biufcV":
         raise ValueError(f"input {name} needs an array of numbers")
+    if array.dtype == dtype:
+        return array
     if array.dtype.kind == "V":  # NumPy saves the types of ml_dtypes as bare bytes
         if array.itemsize != dtype.itemsize:
             raise ValueError(f"input {name} is {dtype}, but its array has raw elements of {array.itemsize} bytes")
@@ -95,16 +100,16 @@ def _converted(array: Any, dtype: Any, name: str) -> Any:
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise ValueError(f"input {name} is {dtype}, but its array is complex")
     with numpy.errstate(invalid="ignore", over="ignore"):
-        converted = array.astype(dtype)
-    if dtype.kind in "biu" and not numpy.array_equal(converted, array):
+        result = array.astype(dtype)
+    if dtype.kind in "biu" and not numpy.array_equal(result, array):
         raise ValueError(f"input {name} is {dtype}, which cannot hold all the values of its {array.dtype} array")
-    return converted
+    return result
 
 
 def _laid_out(argument: Argument, array: Any, name: str) -> Any:
     """The array's numbers, in the declared type and with the declared strides."""
     buffer = _blank(argument)
-    array = _converted(array, buffer.dtype, name)
+    array = converted(array, buffer.dtype, name)
     if argument.tensor.get_ragged_offset() is not None:
         return numpy.pad(array.ravel(), (0, max(buffer.size - array.size, 0)))
     if array.squeeze().shape != buffer.squeeze().shape:

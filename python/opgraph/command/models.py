@@ -6,7 +6,7 @@ import importlib.util
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ class Request:
     should_replan: bool
     arrays: Mapping[str, Any]  # the inputs that were given, for a format that takes its shapes from them
     dims: Mapping[str, int] = field(default_factory=dict)  # the sizes of such a format's named dims
+    bare_names: Collection[str] = ()  # the keys of `arrays` that are only a file's name
 
     def new_graph(self) -> pygraph:
         """An empty graph for the device."""
@@ -51,6 +52,7 @@ class Model:
     inputs: dict[str, tensor]
     outputs: dict[str, tensor]
     constants: dict[tensor, Any] = field(default_factory=dict)  # the other inputs, whose arrays the file holds
+    unread: Collection[str] = ()  # the inputs that the file declares but the graph lacks, such as one that is a shape
 
 
 def _by_name(tensors: Sequence[tensor]) -> dict[str, tensor]:
@@ -64,6 +66,8 @@ def _by_name(tensors: Sequence[tensor]) -> dict[str, tensor]:
 
 
 def _read_json(request: Request) -> Model:
+    if request.dims:
+        raise ValueError("--dim is for the named dims of an .onnx model")
     with request.path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1) if request.path.stat().st_size <= _MOST_BYTES else None
     if content is None or len(content) > _MOST_BYTES:
@@ -97,14 +101,9 @@ def _description_in(plan_file: bytes) -> str:
 def _read_onnx(request: Request) -> Model:
     if importlib.util.find_spec("onnx") is None:
         raise ValueError("to read it, install the onnx package")
-    from ..onnx import lower
+    from .onnx_models import read_onnx
 
-    lowered = lower(request.path, request.new_graph(), request.arrays, request.dims, open_size=1)
-    request.finish(lowered.graph)
-    read = set(lowered.graph.inputs)
-    constants = {declared: array for declared, array in lowered.constants.items() if declared in read}
-    inputs = {name: declared for name, declared in lowered.inputs.items() if declared in read}
-    return Model("an ONNX model", lowered.graph, inputs, lowered.outputs, constants)
+    return read_onnx(request)
 
 
 # By suffix. Any other file is JSON: a plan file or a description, as its content tells.
@@ -115,4 +114,5 @@ def read_model(request: Request) -> Model:
     try:
         return READERS.get(request.path.suffix.lower(), _read_json)(request)
     except (ValueError, RuntimeError, cudnnGraphNotSupportedError) as error:
-        raise ValueError(f"{request.path}: {error}") from error
+        is_named = str(error).startswith(f"{request.path} ")
+        raise ValueError(str(error) if is_named else f"{request.path}: {error}") from error
