@@ -59,6 +59,26 @@ def test_16_bit_channels_last_weights_on_the_device(tmp_path, device):
     torch.testing.assert_close(y.float(), model.float()(x.float()), rtol=2**-7, atol=2**-7)
 
 
+def test_results_whose_names_would_be_equal_are_all_kept(tmp_path):
+    class Nested(nn.Module):
+        def forward(self, x):
+            return {"a_b": x + 1, "a": {"b": x + 2}}
+
+    opgraph.deploy(Nested(), torch.zeros(2), tmp_path, device="cpu")
+    first, second = torch.zeros(2, 2)
+    with CModel(tmp_path, "cpu") as deployed:
+        deployed.run(in_x=torch.zeros(2), out_a_b=first, out_a_b_2=second)
+    assert (first.tolist(), second.tolist()) == ([1, 1], [2, 2])
+
+
+def test_a_compiled_module_keeps_its_names_and_takes_a_numpy_example(tmp_path):
+    opgraph.deploy(
+        torch.compile(nn.Linear(3, 2), backend="eager"), np.zeros((4, 3), np.float32), tmp_path, device="cpu"
+    )
+    assert "#define MODEL_IN_INPUT_SIZE 12 /* FLOAT [4, 3] */" in (tmp_path / "model.h").read_text()
+    assert b'"weight":' in (tmp_path / "model.safetensors").read_bytes()
+
+
 def test_what_would_run_in_pytorch_is_named_and_nothing_is_written(tmp_path):
     class Spectrum(nn.Module):
         def forward(self, x):

@@ -179,6 +179,10 @@ def test_a_model_is_exported_as_one_graph(name, device):
     assert relative_error(results["logits"], model(**inputs).logits) < 2e-5
 
 
+def test_export_takes_a_lone_tensor_whole():
+    assert opgraph.torch.export(torch.nn.ReLU(), torch.zeros(1, 3)).inputs["input"].get_dim() == [1, 3]
+
+
 def test_export_names_what_it_cannot_take():
     class Sorting(torch.nn.Module):
         def forward(self, x):

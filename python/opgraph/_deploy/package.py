@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from .._compiled_module import Graph, Handle, build_plan_policy, heur_mode, tensor
+from .._names import unique
 from .._pygraph import pygraph
 from . import header, weights
 from .folder import File, write_together
@@ -29,15 +29,10 @@ class WholeGraph(Protocol):
     def constants(self) -> Mapping[tensor, Any]: ...
 
 
-def _unique(name: str, taken: Container[str]) -> str:
-    candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    return next(candidate for candidate in candidates if candidate not in taken)
-
-
 def _name_for_c(role: str, arguments: Mapping[str, tensor]) -> dict[str, tensor]:
     renamed: dict[str, tensor] = {}
     for name, argument in arguments.items():
-        key = _unique(header.identifier(role, name), renamed)
+        key = unique(header.identifier(role, name), renamed)
         renamed[key] = argument.set_name(key)
     return renamed
 
@@ -46,7 +41,7 @@ def _name_weights(constants: Mapping[tensor, Any]) -> dict[str, tuple[tensor, An
     named: dict[str, tuple[tensor, Any]] = {}
     for weight, array in constants.items():
         name = weight.get_name()
-        key = _unique("constant" if name in ("", weights.METADATA_KEY) else name, named)
+        key = unique("constant" if name in ("", weights.METADATA_KEY) else name, named)
         named[key] = weight.set_name(_WEIGHT_PREFIX + key), array
     return named
 

@@ -15,6 +15,7 @@ import numpy
 
 from .._arrays import NumpyArrays
 from .._compiled_module import Argument, Handle, tensor
+from .._names import unique
 from .._pygraph import pygraph
 from .._run import complete
 from .models import Model
@@ -172,10 +173,7 @@ def _archive_keys(names: Iterable[str]) -> list[str]:
     """A key is a file's name in the archive, so it must not lead into another folder."""
     keys: list[str] = []
     for name in names:
-        key = re.sub(r"[/\\\x00-\x1f]", "_", name)
-        while key in keys:
-            key += "_"
-        keys.append(key)
+        keys.append(unique(re.sub(r"[/\\\x00-\x1f]", "_", name), keys))
     return keys
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils._pytree import keystr, tree_flatten_with_path
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map
 
 from .._compiled_module import tensor
 from .._handles import shared_handle
+from .._names import unique
 from .._pygraph import pygraph
-from ..datatypes import _library_type
+from ..datatypes import _is_instance, _library_type
 from ._attention import keep_attention_whole
 from ._decompositions import decompositions
 from ._report import Fallback, Report
@@ -34,9 +35,16 @@ class Exported:
     constants: dict[tensor, torch.Tensor]  # the weights that the graph reads, with their strides
 
 
+def _as_tensor(argument: Any) -> Any:
+    return torch.from_numpy(argument.copy()) if _is_instance(argument, "numpy", "ndarray") else argument
+
+
 def _trace(model: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(model, torch._dynamo.OptimizedModule):  # its own parameters have no names
+        model = model._orig_mod
+    arguments = (args,) if hasattr(args, "shape") else tuple(args), dict(kwargs)
     with torch.no_grad():
-        program = torch.export.export(model, tuple(args), dict(kwargs), strict=False)
+        program = torch.export.export(model, *tree_map(_as_tensor, arguments), strict=False)
         keep_attention_whole(program.graph_module)
         standard = {op: each for op, each in torch.export.default_decompositions().items() if op not in RULES}
         program = program.run_decompositions(standard | decompositions())
@@ -50,12 +58,17 @@ def _output_names(program: Any) -> list[str]:
     """The keys that lead to each result, such as "logits" or "hidden_states_0"; else "output_0" and so on."""
     layout = program.call_spec.out_spec
     paths, _ = tree_flatten_with_path(layout.unflatten(range(layout.num_leaves)))
-    names = ["_".join(re.findall(r"\w+", keystr(path))) for path, _ in paths]
-    return [name if name[:1].isalpha() else f"output_{name}".rstrip("_") for name in names]
+    names: list[str] = []
+    for path, _ in paths:
+        name = "_".join(re.findall(r"\w+", keystr(path)))
+        names.append(unique(name if name[:1].isalpha() else f"output_{name}".rstrip("_"), names))
+    return names
 
 
 def export(model: torch.nn.Module, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Exported:
     """The model's inference on inputs like these, as a graph for the device that they are on.
+
+    `args` may be one tensor, and NumPy arrays stand for tensors on the CPU.
 
     Raises NotImplementedError if an op has no rule, or if the model changes its inputs or draws random numbers.
     """
