@@ -262,6 +262,11 @@ def test_numbers_that_change_between_calls(device):
         torch.testing.assert_close(ours(x, *arguments), function(x, *arguments))
 
 
+def test_floor_division_of_floats_by_zero(device):
+    a, b = torch.tensor([[2.0, -3.0, 0.0, 7.0], [0.0, 0.0, 0.0, -2.0]], device=device)
+    assert_like_eager(lambda a, b: (a // b, a // 0, 5 // b), a, b)
+
+
 def test_the_seed_decides_dropout(device):
     function = compiled(lambda x: F.dropout(x.exp().sin() + 1), strict=True)[0]
     x, runs = torch.randn(256, device=device), []

@@ -84,10 +84,13 @@ def remainder(a: Operand, b: Operand) -> Value:
 
 
 def floor_divide(a: Operand, b: Operand) -> Value:
-    """The quotient, rounded down."""
+    """The quotient, rounded down. A float over zero gives what `/` does."""
     rest = fmod(a, b)
     quotient = round(arithmetic("div", arithmetic("sub", a, rest), b))
-    return where(_has_other_sign(rest, b), quotient - 1, quotient)
+    floored = where(_has_other_sign(rest, b), quotient - 1, quotient)
+    if not is_float(floored.dtype) or (not isinstance(b, Value) and b != 0):
+        return floored
+    return where(equal(b, 0), real("div", a, b), floored) if isinstance(b, Value) else real("div", a, b)
 
 
 def floor(x: Value) -> Value:
