@@ -18,6 +18,8 @@ def optimize(model: Any, *, dynamic: bool | None = None, fullgraph: bool = False
 
     Options.of(None, options)  # to refuse a wrong one now rather than in the first call
     settings = {"backend": backend, "dynamic": dynamic, "fullgraph": fullgraph, "options": options}
+    if isinstance(model, type):
+        raise TypeError(f"optimize needs an instance of {model.__name__}, not the class")
     if not callable(model):
         raise TypeError(f"optimize needs a module or a function, not this {type(model).__name__}")
     if not isinstance(model, torch.nn.Module):

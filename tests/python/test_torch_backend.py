@@ -1,6 +1,7 @@
 """How the PyTorch back end treats shapes, memory, settings and the ops that it lacks."""
 
 import copy
+import importlib
 import os
 import re
 import subprocess
@@ -79,8 +80,16 @@ def test_wrong_options_are_named():
         opgraph.optimize(nn.ReLU(), freeze="no")
     with pytest.raises(TypeError, match="needs a module or a function, not this str"):
         opgraph.optimize("bert")
+    with pytest.raises(TypeError, match="needs an instance of ReLU, not the class"):
+        opgraph.optimize(nn.ReLU)
     with pytest.raises(Exception, match="no mode 'fast'"):
         torch.compile(lambda x: x + 1, backend="opgraph", mode="fast")(torch.ones(1))
+
+
+def test_a_pytorch_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.8.1"))
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.9 or later, but this is 2\.8\.1"):
+        importlib.reload(opgraph.torch)
 
 
 def with_sorting(x):

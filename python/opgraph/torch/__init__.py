@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import torch
 
+if torch.__version__ < "2.9":  # it compares as a version
+    raise ImportError(f"opgraph's back end needs PyTorch 2.9 or later, but this is {torch.__version__}")
+
 from ._backend import backend
 from ._export import Exported, export
 from ._report import Fallback, Report
