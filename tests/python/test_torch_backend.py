@@ -92,6 +92,41 @@ def test_a_pytorch_that_is_too_old_is_named(monkeypatch):
         importlib.reload(opgraph.torch)
 
 
+def calls_of(monkeypatch, name):
+    """A list that grows with the argument of each call of a method of `pygraph`."""
+    seen, method = [], getattr(opgraph.pygraph, name)
+    monkeypatch.setattr(opgraph.pygraph, name, lambda graph, argument: (seen.append(argument), method(graph, argument)))
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("settings", "mode"), [({}, "A"), ({"mode": "max-autotune"}, "B"), ({"options": {"tune": True}}, "B")]
+)
+def test_tuning_is_on_request(device, monkeypatch, settings, mode):
+    modes, x = calls_of(monkeypatch, "create_execution_plans"), torch.randn(8, 8, device=device)
+    torch._dynamo.reset()
+    torch.testing.assert_close(torch.compile(lambda x: x.sin() + 1, backend="opgraph", **settings)(x), x.sin() + 1)
+    assert modes == [[opgraph.heur_mode[mode]]]
+
+
+def test_deterministic_algorithms_bar_other_plans_from_then_on(device, monkeypatch):
+    barred, function = calls_of(monkeypatch, "deselect_numeric_notes"), compiled(lambda x, i: x.index_add(0, i, x))[0]
+    inputs = torch.ones(3, device=device), torch.tensor([0, 0, 2], device=device)
+    assert (function(*inputs).tolist(), barred) == ([3, 1, 2], [])
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert (function(*inputs).tolist(), barred) == ([3, 1, 2], [[opgraph.numerical_note.NONDETERMINISTIC]])
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_the_report_is_logged(caplog):
+    function, report = compiled(lambda x: x.sort().values + 1)
+    with caplog.at_level("INFO", "opgraph.torch"):
+        function(torch.ones(2))
+    assert str(report) in caplog.messages
+
+
 def with_sorting(x):
     return (x * 2).t().sort().values.exp() + x.t(), torch.fft.rfft(x).real.sum()
 
