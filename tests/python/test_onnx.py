@@ -225,6 +225,7 @@ def test_other_opsets_are_refused(opset):
         ("y = Tile (x, w)", 'Tile "y": its input repeats is FLOAT, but takes no floats'),
         ("y = Flatten <axis = 3> (x)", 'Flatten "y": FLOAT[5, 16] cannot be cut at axis 3'),
         ("y = LRN <size = 0> (x)", 'LRN "y": its size is 0, but must be 1 or more'),
+        ("p = Constant <value_ints = [-4, 0, -2, 0]> ()  y = Pad (x, p)", "take more from FLOAT[5, 16] than there is"),
         ("y = Constant ()", 'Constant "y": it needs one value, but has 0'),
         (f"y = my.F (x) }} {FUNCTION} F (x) => (y) {{ y = my.F (x)", "the function F calls itself"),
     ],

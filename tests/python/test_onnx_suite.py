@@ -19,6 +19,11 @@ from onnx.reference import ReferenceEvaluator
 
 from opgraph.onnx import UnsupportedModelError, backend
 
+try:
+    import onnxruntime
+except ImportError:
+    onnxruntime = None
+
 LIGHT_MODELS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 LIGHT_NAMES = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512"
 LEAST_PASSES = 1200
@@ -27,6 +32,16 @@ DEVICES = ["CPU", pytest.param("CUDA", marks=pytest.mark.gpu)]
 # These expect NumPy's float16 results, which round every step. Tensor cores round otherwise, and land two units in the
 # last place away, so on a GPU they are held to the float32 result instead.
 ROUNDED_ATTENTION = re.compile(r"test_attention_4d(_causal|_gqa_with_past_and_present)?_fp16(_expanded)?")
+
+# These are held to ONNX Runtime's result instead of the stored one.
+# - The written-out LogSoftmax takes log(1 + 1e-8) in float32, or the like, so that no back end can give what is stored.
+# - From onnx 1.24 the stored average counts what ceil_mode adds as padding. ONNX Runtime and PyTorch do not.
+# - Before onnx 1.24 the stored corners are aligned to a fractional size, against the operator's definition.
+DISPUTED = re.compile(
+    r"test_logsoftmax_small_log_probability_float(32|64)_axis_-?\d_expanded(_ver18)?"
+    r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|test_resize_downsample_scales_(linear|cubic)_align_corners"
+)
 
 
 def arrays(tensors):
@@ -42,11 +57,18 @@ def attention_in_float32(case, inputs):
     return [result.astype(np.float16) for result in results]
 
 
+def from_onnx_runtime(case, inputs):
+    session = onnxruntime.InferenceSession(case.model.SerializeToString(), providers=["CPUExecutionProvider"])
+    return session.run(None, {port.name: x for port, x in zip(case.model.graph.input, inputs, strict=True)})
+
+
 def run_case(case, device):
     prepared = backend.prepare(case.model, device)
     for inputs, expected in case.data_sets:
         if device != "CPU" and ROUNDED_ATTENTION.fullmatch(case.name):
             expected = attention_in_float32(case, inputs)
+        if DISPUTED.fullmatch(case.name):
+            expected = from_onnx_runtime(case, inputs)
         BackendTest.assert_similar_outputs(arrays(expected), prepared.run(arrays(inputs)), case.rtol, case.atol)
 
 
@@ -79,10 +101,12 @@ def test_each_node_test_passes_or_is_refused_by_name(device):
     usual = "0/1" if device == "CPU" or text else "0/50"
     shard, count = map(int, os.environ.get("OPGRAPH_TEST_SHARD", usual).split("/"))
     cases = [case for case in every_case if text in case.name][shard::count]
+    is_whole = len(cases) == len(every_case)
+    cases = [case for case in cases if onnxruntime or not DISPUTED.fullmatch(case.name)]
     passed, refused, wrong = run_cases(cases, device)
     print(f"{len(passed)} pass, {len(refused)} are refused, {len(wrong)} go wrong")
     assert not wrong, "\n".join(f"{name}: {message}" for name, message in wrong.items())
-    assert len(passed) >= (LEAST_PASSES if len(cases) == len(every_case) else 1)
+    assert len(passed) >= (LEAST_PASSES if is_whole else 1)
 
 
 @pytest.mark.parametrize("device", DEVICES)

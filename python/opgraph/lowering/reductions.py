@@ -6,7 +6,7 @@ import math
 
 from .._compiled_module import data_type, reduction_mode
 from .creation import iota
-from .elementwise import cast, convert, equal, exp, isinf, isnan, log, logical_or, where, widen
+from .elementwise import cast, convert, equal, exp, isinf, isnan, log, log1p, logical_or, where, widen
 from .shapes import Axes, with_size, wrap_axes, wrap_axis
 from .types import BOOLEAN, INT64, compute_type, float_type, is_float
 from .value import Value
@@ -93,10 +93,15 @@ def softmax(x: Value, axis: int = -1, dtype: data_type | None = None) -> Value:
     return x.builder.result(made, x.shape, dtype)
 
 
-def log_softmax(x: Value, axis: int = -1, dtype: data_type | None = None) -> Value:
+def log_softmax(x: Value, axis: int = -1, dtype: data_type | None = None, is_precise: bool = False) -> Value:
+    """If precise, a second sum keeps the digits of a result near 0, which the maximum's term of 1 would swamp."""
     wide = widen(x)
     shifted = wide - amax(wide, axis, True)
-    return convert(shifted - log(sum(exp(shifted), axis, True)), dtype or x.dtype)
+    if not is_precise:
+        return convert(shifted - log(sum(exp(shifted), axis, True)), dtype or x.dtype)
+    is_peak = equal(shifted, 0)
+    other_peaks = sum(convert(is_peak, wide.dtype), axis, True) - 1
+    return convert(shifted - log1p(sum(where(is_peak, 0, exp(shifted)), axis, True) + other_peaks), dtype or x.dtype)
 
 
 def logsumexp(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:

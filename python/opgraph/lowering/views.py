@@ -185,9 +185,14 @@ def pad(x: Value, before: Sequence[int], after: Sequence[int], fill: Operand = 0
     """
     if not len(before) == len(after) == x.rank:
         raise ValueError(f"the paddings {list(before)} and {list(after)} need an entry for each axis of {x}")
+    shape = [pre + size + post for pre, size, post in zip(before, x.shape, after, strict=True)]
+    if min(shape, default=0) < 0:
+        raise ValueError(f"the paddings {list(before)} and {list(after)} take more from {x} than there is")
     for axis, (size, pre, post) in enumerate(zip(x.shape, before, after, strict=True)):
         x = slice(x, axis, max(-pre, 0), max(size + min(post, 0), 0))
-    before, after = [max(count, 0) for count in before], [max(count, 0) for count in after]
+    # A cut that goes past the other end of `x` takes from the padding there.
+    before = [min(max(pre, 0), whole) for pre, whole in zip(before, shape, strict=True)]
+    after = [whole - pre - size for whole, pre, size in zip(shape, before, x.shape, strict=True)]
     if not any(before + after):
         return x
     if mode == "constant":

@@ -58,7 +58,7 @@ def _hardmax(x: Value, axis: int) -> Value:
 
 _ROW_FUNCTIONS: dict[str, Callable[[Value, int], Value]] = {
     "Hardmax": _hardmax,
-    "LogSoftmax": lw.log_softmax,
+    "LogSoftmax": lambda x, axis: lw.log_softmax(x, axis, is_precise=True),
     "Softmax": lw.softmax,
 }
 

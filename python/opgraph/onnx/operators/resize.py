@@ -37,14 +37,14 @@ def _half_pixel(i: Value, a: _Axis) -> Value:
 
 def _between_corners(i: Value, a: _Axis) -> Value:
     last = a.size - 1
-    if a.width == 1:
+    if a.new_size == 1:
         return i + (a.start + a.end) / 2 * last
-    return i * ((a.end - a.start) * last) / (a.width - 1) + a.start * last
+    return i * ((a.end - a.start) * last) / (a.new_size - 1) + a.start * last
 
 
 # Where in the input each position `i` of the output lies.
 _POSITIONS: dict[str, Callable[[Value, _Axis], Value]] = {
-    "align_corners": lambda i, a: _between_corners(i, a) if a.width != 1 else i,
+    "align_corners": lambda i, a: _between_corners(i, a) if a.new_size != 1 else i,
     "asymmetric": lambda i, a: i / a.scale,
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": lambda i, a: _half_pixel(i, a) + a.size / 2 * (1 - a.new_size / a.width),
