@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onnx import AttributeProto, TypeProto, defs, helper
+from onnx.shape_inference import InferenceError
 
 from .._compiled_module import data_type
 from .errors import UnsupportedModelError
 from .graph import Node, Port
 from .tensors import ONNX_TYPES
 
-OLDEST_OPSET, NEWEST_OPSET = 9, 28
+OLDEST_OPSET, NEWEST_OPSET = 9, 29
 
 Attributes = Mapping[str, AttributeProto]
 Ports = Sequence[Port | None]
@@ -70,9 +71,12 @@ class Schema:
 
         def write(operands: Ports) -> bytes:
             types = [_type_proto(operand).SerializeToString() for operand in operands]
-            function: bytes = self._schema.get_context_dependent_function_with_opset_version(
-                opset, proto.SerializeToString(), types
-            )
+            try:
+                function: bytes = self._schema.get_context_dependent_function_with_opset_version(
+                    opset, proto.SerializeToString(), types
+                )
+            except InferenceError as error:
+                raise ValueError(str(error)) from None
             if not function:
                 raise ValueError("ONNX has no body for these inputs")
             return function

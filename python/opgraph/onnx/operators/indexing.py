@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ... import lowering as lw
 from ..._compiled_module import scatter_mode
 from ...lowering import Value
 from ...lowering.shapes import along, wrap_axis
-from ...lowering.types import INT64
+from ...lowering.types import INT32, INT64, compute_type, is_float
 from .registry import Call, operator
 
 _MODES = {
@@ -20,6 +22,17 @@ _MODES = {
 
 def _coordinates(indices: Value) -> list[Value]:
     return [lw.select(indices, -1, position) for position in range(indices.shape[-1])]
+
+
+def _scattered(call: Call, write: Callable[[Value, Value, scatter_mode], Value]) -> Value:
+    """`write` puts updates into a tensor. A mean counts the old element too, and one of integers is rounded down."""
+    x, updates = call[0], call[2]
+    if call.attributes.get("reduction") != "mean":
+        return write(x, updates, call.choice("reduction", _MODES, "none"))
+    wide = compute_type(x.dtype) if is_float(x.dtype) else INT64
+    total = write(lw.convert(x, wide), updates, scatter_mode.ADD)
+    count = write(call.builder.full(x.shape, 1, INT32), call.builder.full(updates.shape, 1, INT32), scatter_mode.ADD)
+    return lw.convert(total / count if is_float(wide) else lw.floor_divide(total, count), x.dtype)
 
 
 @operator("Gather")
@@ -42,12 +55,13 @@ def _gather_nd(call: Call) -> Value:
 
 @operator("Scatter", "ScatterElements")
 def _scatter_elements(call: Call) -> Value:
-    return lw.scatter(call[0], call[1], call[2], call.attributes["axis"], call.choice("reduction", _MODES, "none"))
+    return _scattered(call, lambda x, updates, mode: lw.scatter(x, call[1], updates, call.attributes["axis"], mode))
 
 
 @operator("ScatterND")
 def _scatter_nd(call: Call) -> Value:
-    return lw.index_put(call[0], _coordinates(call[1]), call[2], call.choice("reduction", _MODES, "none"))
+    coordinates = _coordinates(call[1])
+    return _scattered(call, lambda x, updates, mode: lw.index_put(x, coordinates, updates, mode))
 
 
 @operator("TensorScatter")

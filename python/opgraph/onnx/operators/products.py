@@ -18,7 +18,7 @@ def _matmul(call: Call) -> Value:
 
 @operator("Gemm")
 def _gemm(call: Call) -> Value:
-    a = lw.transpose(call[0]) if call.attributes["transA"] else call[0]
+    a = lw.transpose(call[0]) if call.attributes["transA"] and call[0].rank > 1 else call[0]
     b = lw.transpose(call[1]) if call.attributes["transB"] else call[1]
     y = _scaled(lw.matmul(a, b), call.attributes["alpha"])
     if call.optional(2) and call.attributes["beta"]:
