@@ -21,7 +21,9 @@ Shapes: TypeAlias = Sequence[Sequence[int]] | None
 
 
 def _overrides(uids: Uids, shapes: Shapes, strides: Shapes) -> Any:
-    return None if uids is None and shapes is None and strides is None else (uids or (), shapes or (), strides or ())
+    if uids is None and shapes is None and strides is None:
+        return None
+    return () if uids is None else uids, () if shapes is None else shapes, () if strides is None else strides
 
 
 class Executing(Building):

@@ -8,6 +8,9 @@ from typing import Any
 from ._arrays import Arrays, arrays_like
 from ._compiled_module import Argument, Graph, Handle, data_type, describe_array
 
+_WIDE_INTEGERS = (data_type.INT32, data_type.INT64)
+_COMMON_TYPES = (*_WIDE_INTEGERS, data_type.HALF, data_type.FLOAT, data_type.DOUBLE, data_type.BOOLEAN)
+
 
 class Results(dict[Any, Any]):
     """Arrays by output tensor. A uid or a name finds them too."""
@@ -23,6 +26,12 @@ def _long_axes(dims: list[int], strides: list[int]) -> list[tuple[int, int]]:
     return [(dim, stride) for dim, stride in zip(dims, strides, strict=True) if dim != 1]
 
 
+def _would_be_misread(argument: Argument, dims: list[int], element_type: data_type) -> bool:
+    """An integer array may hold bits. With the declared dims, for a type that every library has, it holds numbers."""
+    is_other = element_type in _WIDE_INTEGERS and element_type != argument.storage_type
+    return is_other and argument.storage_type in _COMMON_TYPES and dims == argument.tensor.get_dim()
+
+
 def _check_layout(argument: Argument, array: object) -> None:
     """An array must be laid out as declared, unless it is flat or holds another type's bits."""
     declared = argument.tensor
@@ -30,6 +39,8 @@ def _check_layout(argument: Argument, array: object) -> None:
     if not hasattr(array, "__dlpack__"):
         raise ValueError(f"{label} needs an array, but was given this {type(array).__name__}")
     dims, strides, element_type, _ = describe_array(array)
+    if _would_be_misread(argument, dims, element_type):
+        raise ValueError(f"{label} is declared {argument.storage_type.name}, but its array holds {element_type.name}")
     has_same_elements = element_type == argument.storage_type != data_type.FP4_E2M1
     if argument.is_size_exempt or not has_same_elements or strides == [1] or 0 in dims:
         return
@@ -42,6 +53,8 @@ def _check_layout(argument: Argument, array: object) -> None:
 
 def complete(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> tuple[Arrays, dict[Any, Any], list[Argument]]:
     """The buffers' array library, a pack with them and new arrays for the outputs that they lack, and those outputs."""
+    if not isinstance(buffers, Mapping):
+        raise TypeError(f"the inputs must map tensors, uids or names to arrays, not be this {type(buffers).__name__}")
     arguments = graph.arguments()
     given: list[tuple[Argument, Any]] = [
         (arguments[position], array)

@@ -101,6 +101,21 @@ def test_a_wrong_buffer_is_refused_by_name_and_nothing_is_written(source, messag
     assert (result == 7).all() and '"x"' in opgraph.get_last_error_string()
 
 
+@pytest.mark.parametrize(("declared", "given"), [(np.float32, np.int64), (np.float32, np.int32), (np.int32, np.int64)])
+def test_run_does_not_read_whole_numbers_as_the_bits_of_another_type(declared, given):
+    graph, x, y = relu(dtype=declared)
+    with pytest.raises(
+        ValueError, match=rf'"x" \(uid 1\) is declared \w+, but its array holds {given.__name__.upper()}'
+    ):
+        graph.run({x: X.astype(given)})
+    assert graph.run({x: X.astype(declared).view(np.uint8)})[y].tolist() == Y.tolist()
+
+
+def test_run_takes_its_inputs_by_key():
+    with pytest.raises(TypeError, match="the inputs must map tensors, uids or names to arrays, not be this list"):
+        relu()[0].run([X])
+
+
 def test_missing_null_and_read_only_buffers_are_refused():
     graph, x, y = relu()
     for pack, message in [({x: X}, "has no buffer"), ({x: X, y: read_only(Y)}, "read-only"), ({x: X, y: 0}, "null")]:

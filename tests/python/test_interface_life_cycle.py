@@ -157,12 +157,14 @@ def test_a_cuda_graph_is_populated_and_updated(handle):
         torch.testing.assert_close(result.cpu(), expected)
 
 
-def test_shapes_are_overridden_for_one_call(device):
+@pytest.mark.parametrize("form", [list, np.array])
+def test_shapes_are_overridden_for_one_call(device, form):
     graph, y, _ = product(device, is_override_shape_enabled=True)
     graph.build([heur_mode.A])
     a, b, result = (torch.randn(1, *dims, device=device) for dims in [(5, 3), (3, 40), (5, 40)])
     pack = dict(zip([*graph.pack, y], [a, b, result], strict=True))
     overrides = [each.get_uid() for each in pack], [x.shape for x in pack.values()], [x.stride() for x in pack.values()]
+    overrides = [form(each) for each in overrides]
     workspace = torch.empty(graph.get_workspace_size(None, *overrides), dtype=torch.uint8, device=device)
     graph.execute(pack, workspace, None, *overrides)
     torch.testing.assert_close(result.cpu(), torch.relu(a.cpu() @ b.cpu()))
