@@ -67,6 +67,18 @@ def test_the_batch_norm_sample(count):
     assert mpirun(count, program).count("matches one process") == count
 
 
+def test_a_communicator_is_given_to_a_handle_and_taken_away():
+    program = """
+import opgraph
+from mpi4py import MPI
+handle = opgraph.create_handle("cpu")
+for given in MPI.COMM_WORLD, None:
+    opgraph.set_communicator(handle, given)
+    print(getattr(opgraph.get_communicator(handle), "size", None))
+"""
+    assert mpirun(1, sys.executable, "-c", program).split() == ["1", "None"]
+
+
 # With no communicator.
 
 
