@@ -16,7 +16,8 @@ from .datatypes import _NAMES, _is_instance
 _ALIGNMENT = 256
 
 
-def _extent(dims: Sequence[int], strides: Sequence[int]) -> int:
+def extent(dims: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from the first to the last, with the gaps."""
     return 1 + sum((dim - 1) * stride for dim, stride in zip(dims, strides, strict=True)) if all(dims) else 0
 
 
@@ -46,7 +47,7 @@ class Arrays(ABC):
         name = _NAMES.get(argument.storage_type)
         if name is not None and not name.endswith("_x2"):
             dtype = self.dtype(name)
-            if _extent(dims, strides) * dtype.itemsize >= argument.byte_size:
+            if extent(dims, strides) * dtype.itemsize >= argument.byte_size:
                 return self.empty(dims, strides, dtype)
         return self.raw_bytes(argument.byte_size)
 
@@ -103,7 +104,7 @@ class NumpyArrays(Arrays):
 
     def empty(self, dims: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
         numpy = importlib.import_module("numpy")
-        memory = numpy.empty(_extent(dims, strides) * dtype.itemsize + _ALIGNMENT, numpy.uint8)
+        memory = numpy.empty(extent(dims, strides) * dtype.itemsize + _ALIGNMENT, numpy.uint8)
         offset = -_get_data_ptr(memory) % _ALIGNMENT
         return numpy.ndarray(dims, dtype, memory, offset, [stride * dtype.itemsize for stride in strides])
 
@@ -141,7 +142,7 @@ class CupyArrays(Arrays):
     def empty(self, dims: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
         cupy = sys.modules["cupy"]
         with cupy.cuda.Device(self.handle.device_index):
-            memory = cupy.cuda.alloc(_extent(dims, strides) * dtype.itemsize)
+            memory = cupy.cuda.alloc(extent(dims, strides) * dtype.itemsize)
             return cupy.ndarray(dims, dtype, memory, [stride * dtype.itemsize for stride in strides])
 
     def stream(self) -> int:
@@ -160,7 +161,7 @@ class JaxArrays(Arrays):
         return _numpy_dtype(name)
 
     def empty(self, dims: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
-        return self.jax.numpy.zeros(_extent(dims, strides), dtype, device=self.device)
+        return self.jax.numpy.zeros(extent(dims, strides), dtype, device=self.device)
 
     def execute(self, graph: Graph, buffers: dict[Any, Any]) -> None:
         workspace = self.raw_bytes(graph.workspace_size(self.handle, None, None))
@@ -169,7 +170,7 @@ class JaxArrays(Arrays):
 
     def finish(self, argument: Argument, output: Any) -> Any:
         dims, strides = argument.tensor.get_dim(), argument.tensor.get_stride()
-        if output.size != _extent(dims, strides):
+        if output.size != extent(dims, strides):
             return output
         if all(dim == 1 or strides[axis] == math.prod(dims[axis + 1 :]) for axis, dim in enumerate(dims)):
             return output.reshape(dims)

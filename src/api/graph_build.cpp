@@ -71,6 +71,8 @@ Device absent_device(const api::GraphState& state) {
   if (state.device_properties) return HandleAccess::device(*state.device_properties);
   require(state.sm_version > 0, ATTRIBUTE_NOT_SET,
           "building with no handle needs set_device_properties or set_sm_version");
+  require(state.sm_version >= 50, INVALID_VALUE, "the SM version ", state.sm_version,
+          " is no generation of GPU that can be planned for; that of the H100 is 90");
   return Device::typical_cuda(state.sm_version);
 }
 

@@ -162,3 +162,10 @@ def test_a_graph_is_usable_after_the_gpu_ran_out_of_memory():
     large.output(large.tanh(large.tensor([2**19, 2**19], [2**19, 1])))
     large.build([opgraph.heur_mode.B])
     assert "nvrtc" in large.explain()
+
+
+def test_an_sm_version_that_is_no_generation_is_refused():
+    graph = opgraph.pygraph("", torch.half, torch.half, torch.float, sm_version=9)
+    graph.relu(graph.tensor([4], [1])).set_output(True)
+    with pytest.raises((RuntimeError, ValueError), match="the SM version 9 is no generation of GPU"):
+        graph.build([opgraph.heur_mode.A])

@@ -194,6 +194,15 @@ def test_no_call_overwrites_the_result_of_another(device, replays, is_kept):
     assert device == "cpu" or len(replays) >= 4
 
 
+@pytest.mark.gpu
+def test_cuda_graphs_can_be_turned_off(replays):
+    model, x = perceptron("cuda").requires_grad_(False), torch.randn(4, 16, device="cuda")
+    function = compiled(model, cuda_graphs=False)[0]
+    for _ in range(CALL_COUNT):
+        torch.testing.assert_close(function(x), model(x))
+    assert not replays
+
+
 def test_strided_misaligned_and_empty_inputs(device):
     memory = torch.randn(200, device=device)
     function = compiled(lambda x, w: (x @ w).relu() + x.sum(), strict=True)[0]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from .._handles import device_name
 from .._pygraph import pygraph
+from .._recent import Recent
 from .folding import MissingElements
 from .graph import Graph, Signature
 from .importer import Lowered, lower_model
@@ -76,7 +76,7 @@ class Model:
         self._model = read_model(model)
         self._inputs = Inputs(self._model, dims)
         self._allow_tf32 = allow_tf32
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._programs: Recent[Hashable, Program] = Recent(_MOST_PROGRAMS)
         self._deciding_inputs: set[str] = set()
         self._lock = threading.Lock()
         self.inputs = self._inputs.required
@@ -101,17 +101,15 @@ class Model:
     def _program(self, arrays: Mapping[str, Any]) -> Program:
         signature = self._inputs.signature(arrays)
         with self._lock:
-            if (key := self._key(signature, arrays)) in self._programs:
-                self._programs.move_to_end(key)
-                return self._programs[key]
+            if (program := self._programs.get(self._key(signature, arrays))) is not None:
+                return program
+            earlier = self._programs.values()
             # Once shapes are seen to change, kernels take their sizes as arguments, and so serve the next ones too.
-            graph = pygraph("onnx", handle=self._device.number, is_dynamic_shape_enabled=bool(self._programs))
+            graph = pygraph("onnx", handle=self._device.number, is_dynamic_shape_enabled=bool(earlier))
             if self._allow_tf32:
                 graph.set_allow_tf32(True)
-            should_prepare = sum(each.is_prepared for each in self._programs.values()) < _MOST_PREPARED_PROGRAMS
+            should_prepare = sum(each.is_prepared for each in earlier) < _MOST_PREPARED_PROGRAMS
             program = Program(lower_model(self._model, graph, signature, arrays), self._device, should_prepare)
             self._deciding_inputs |= program.lowered.deciding_inputs
-            self._programs[self._key(signature, arrays)] = program
-            if len(self._programs) > _MOST_PROGRAMS:
-                self._programs.popitem(last=False)
+            self._programs.put(self._key(signature, arrays), program)
             return program

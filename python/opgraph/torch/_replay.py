@@ -17,7 +17,8 @@ from typing import Any
 
 import torch
 
-from ._recent import Recent
+from .._arrays import extent
+from .._recent import Recent
 
 Tensors = Sequence[torch.Tensor]
 
@@ -42,19 +43,15 @@ def _capture_stream(device: torch.device) -> Any:
     return torch.cuda.Stream(device)
 
 
-def _extent(x: torch.Tensor) -> int:
-    last_off = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return int(last_off + 1 if x.numel() else 0)
-
-
 def _span(x: torch.Tensor) -> torch.Tensor:
     """The memory from a tensor's first element to its last, which can be copied even if its elements overlap."""
-    return x.as_strided([_extent(x)], [1])
+    return x.as_strided([extent(x.shape, x.stride())], [1])
 
 
 def _staging_cost(x: torch.Tensor, access: Access) -> float:
     """The bytes of a stand-in. None can serve a tensor that is written and has gaps, since others may lie in them."""
-    return math.inf if Access.WRITE in access and _extent(x) > x.numel() else _extent(x) * x.itemsize
+    span = _span(x)
+    return math.inf if Access.WRITE in access and span.numel() > x.numel() else span.nbytes
 
 
 def _copy(targets: Tensors, sources: Tensors) -> None:

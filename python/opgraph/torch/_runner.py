@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import fx
 
+from .._recent import Recent
 from ._examples import is_symbolic, tensors_of
 from ._options import Options
 from ._partition import Region
 from ._plan import Plan
-from ._recent import Recent
 from ._support import COPY_BACK
 
 _PLAN_LIMIT = 256

@@ -30,5 +30,8 @@ class Recent(Generic[_Key, _Value]):
             with contextlib.suppress(KeyError):
                 self._entries.popitem(last=False)
 
+    def values(self) -> list[_Value]:
+        return list(self._entries.values())
+
     def discard(self, key: _Key) -> None:
         self._entries.pop(key, None)
