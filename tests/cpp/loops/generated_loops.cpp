@@ -8,6 +8,7 @@
 #include "engines/nvrtc/loops/generator.h"
 #include "engines/nvrtc/loops/pass.h"
 #include "engines/nvrtc/loops/writer.h"
+#include "harness/trial.h"
 #include "loops/emulator.h"
 #include "loops/loop_cases.h"
 #include "runtime/device.h"
@@ -67,10 +68,12 @@ TEST_CASE("Each kind of tiling is right on the host", "[loops]") {
   CHECK(kinds.size() >= 15);
 }
 
-TEST_CASE("Loops are right on the GPU with each kind of tiling", "[loops][gpu]") {
+TEST_CASE("Loops are right on the GPU with each kind of tiling", "[loops][gpu][sharded]") {
   if (runtime::cuda_device_count() == 0) SKIP("there is no GPU");
   const plan::Target target = {runtime::cuda_device(0)};
+  int64_t idx = 0;
   for (const LoopCase& loop_case : loop_cases()) {
+    if (!is_in_shard(idx++)) continue;
     const fusion::Loop loop = loop_of(loop_case);
     const Expectation expectation(loop_case.piece(), loop_case.data);
     std::set<std::string> kinds;
