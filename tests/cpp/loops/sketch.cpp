@@ -6,12 +6,12 @@
 
 #include "core/text.h"
 #include "engines/reference/engine.h"
+#include "harness/image.h"
 #include "runtime/platform.h"
 
 namespace opgraph::testing {
 namespace {
 
-constexpr int64_t kGuardByteSize = 256;
 constexpr uint8_t kJunkByte = 0x5A;
 
 /// An argument is no more aligned than it says.
