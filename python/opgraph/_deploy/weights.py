@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
-from .._arrays import _extent
+from .._arrays import extent
 from .._compiled_module import _get_data_ptr, data_type, tensor
 from ..datatypes import _is_torch_tensor
 from .elements import BYTE, Element, element_of
@@ -26,7 +26,7 @@ def _stored_dims(weight: tensor) -> list[int]:
     order = [axis if dim == 1 else next(long_axes) for axis, dim in enumerate(dims)]
     stored = [dims[axis] for axis in order]
     is_dense = all(dims[axis] == 1 or strides[axis] == math.prod(stored[at + 1 :]) for at, axis in enumerate(order))
-    return stored if is_dense else [_extent(dims, strides)]
+    return stored if is_dense else [extent(dims, strides)]
 
 
 def _stored_form(weight: tensor) -> tuple[Element, list[int]]:
