@@ -45,6 +45,8 @@ if("onednn" IN_LIST OPGRAPH_ENGINES)
     # conda's oneDNN needs the newer C++ runtime that lies beside it, so whatever links opgraph must look there too.
     cmake_path(GET OPGRAPH_ONEDNN_LIBRARY PARENT_PATH onednn_folder)
     target_link_options(opgraph INTERFACE -L${onednn_folder} LINKER:-rpath,${onednn_folder})
+    # INSTALL_RPATH_USE_LINK_PATH would leave out a folder within the project, such as .deps/.
+    set_property(TARGET opgraph APPEND PROPERTY INSTALL_RPATH ${onednn_folder})
   endif()
   set_source_files_properties(${onednn_sources} PROPERTIES COMPILE_OPTIONS ${include_option}${OPGRAPH_ONEDNN_INCLUDE_DIR})
 endif()

@@ -30,13 +30,11 @@ class Dealer {
         size /= next.declared;
         taken.push_back(next);
         rest_.pop_front();
-      } else if (next.has_changed()) {
-        return false;
-      } else if (next.declared % size == 0) {
+      } else if (!next.has_changed() && next.declared % size == 0) {
         taken.push_back({size, size});
         next.now = next.declared /= size;
         size = 1;
-      } else if (!merge_front()) {
+      } else if (next.has_changed() || !merge_front()) {
         return false;
       }
     }

@@ -164,6 +164,7 @@ def test_a_graph_is_usable_after_the_gpu_ran_out_of_memory():
     assert "nvrtc" in large.explain()
 
 
+@pytest.mark.skipif(opgraph.cuda_device_count() > 0, reason="a graph is planned for the GPU that is there")
 def test_an_sm_version_that_is_no_generation_is_refused():
     graph = opgraph.pygraph("", torch.half, torch.half, torch.float, sm_version=9)
     graph.relu(graph.tensor([4], [1])).set_output(True)

@@ -251,7 +251,7 @@ bool suits_winograd(const Windows& windows, int64_t out_channel_size) {
 double winograd_time(const Dims& out_dims, int64_t in_channel_size, const Device& device) {
   const Tiling blocks = square_blocks(out_dims[0], out_dims[2], out_dims[3], out_dims[1]);
   const auto filter_size = static_cast<double>(kPlaneCount * in_channel_size * out_dims[1]);
-  const auto square_count = static_cast<double>(volume(blocks.extents) / out_dims[1]);
+  const double square_count = static_cast<double>(volume(blocks.extents)) / static_cast<double>(out_dims[1]);
   const double efficiency =
       contraction_efficiency(DataType::FLOAT, volume(blocks.block) / blocks.block[3], out_dims[1], in_channel_size);
   const double product_time = 2 * square_count * filter_size / efficiency / device.float_operations_per_time;

@@ -64,7 +64,7 @@ TEST_CASE(kBuildersTestName, "[inspect]") {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::string command =
       concat("OPGRAPH_CHECK=1 OPGRAPH_LOG=1 ", quote(program), ' ', quote(kBuildersTestName), " 2>&1");
-  FILE* const process = popen(command.c_str(), "r");
+  FILE* const process = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   REQUIRE(process != nullptr);
   std::string log;
   for (int letter = std::fgetc(process); letter != EOF; letter = std::fgetc(process)) log += static_cast<char>(letter);

@@ -32,10 +32,10 @@ inline void transform_input_square(const float* const* x_ptrs, float* planes_ptr
     }
     float* to_ptr = planes_ptr + idx;
     OPGRAPH_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      mix_inputs(x[i][0], x[i][1], x[i][2], x[i][3]);
+    for (auto& row : x) {
+      mix_inputs(row[0], row[1], row[2], row[3]);
       OPGRAPH_UNROLL
-      for (int j = 0; j < 4; ++j, to_ptr = opaque(to_ptr + plane_stride)) store(to_ptr, x[i][j], part...);
+      for (int j = 0; j < 4; ++j, to_ptr = opaque(to_ptr + plane_stride)) store(to_ptr, row[j], part...);
     }
   });
 }
