@@ -80,6 +80,7 @@ bool may_overlap(const Dims& dims, const Dims& strides) {
 
 Dims permuted(const Dims& values, const Dims& permutation) {
   Dims result;
+  result.reserve(permutation.size());
   for (const int64_t axis : permutation) result.push_back(values[axis]);
   return result;
 }
@@ -87,17 +88,17 @@ Dims permuted(const Dims& values, const Dims& permutation) {
 Dims inverse_permutation(const Dims& permutation) { return order_of(permutation); }
 
 Dims with_rank(const Dims& dims, size_t rank) {
-  Dims result(rank - std::min(rank, dims.size()), 1);
-  result.insert(result.end(), dims.begin(), dims.end());
+  Dims result(std::max(rank, dims.size()), 1);
+  std::ranges::copy_backward(dims, result.end());
   return result;
 }
 
 std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b) {
   Dims result = with_rank(a, b.size());
-  const Dims other = with_rank(b, a.size());
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    if (result[axis] == 1) result[axis] = other[axis];
-    if (other[axis] != 1 && other[axis] != result[axis]) return std::nullopt;
+  for (size_t axis = 0; axis < b.size(); ++axis) {
+    int64_t& size = result[result.size() - b.size() + axis];
+    if (size == 1) size = b[axis];
+    if (b[axis] != 1 && b[axis] != size) return std::nullopt;
   }
   return result;
 }

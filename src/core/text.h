@@ -56,11 +56,16 @@ void append(std::string& out, E value) {
   out += name_of(value);
 }
 
+template <class... Parts>
+void append_all(std::string& out, const Parts&... parts) {
+  (append(out, parts), ...);
+}
+
 /// The parts, written one after the other.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::string out;
-  (append(out, parts), ...);
+  append_all(out, parts...);
   return out;
 }
 

@@ -83,10 +83,12 @@ std::vector<ValueId> connected(std::span<const ValueId> ports) {
 
 Uses::Uses(const Graph& graph) : producer(graph.values.size(), kNone), consumers(graph.values.size()) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    for (const ValueId input : connected(graph.nodes[id].inputs)) {
-      if (consumers[input].empty() || consumers[input].back() != id) consumers[input].push_back(id);
+    for (const ValueId input : graph.nodes[id].inputs) {
+      if (input != kNone && (consumers[input].empty() || consumers[input].back() != id)) consumers[input].push_back(id);
     }
-    for (const ValueId output : connected(graph.nodes[id].outputs)) producer[output] = id;
+    for (const ValueId output : graph.nodes[id].outputs) {
+      if (output != kNone) producer[output] = id;
+    }
   }
 }
 

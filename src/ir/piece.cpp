@@ -1,9 +1,13 @@
 #include "ir/piece.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace opgraph::ir {
 namespace {
+
+/// Of the fingerprint of a value or a node.
+constexpr size_t kUsualByteSize = 96;
 
 template <class T>
   requires std::is_arithmetic_v<T> || std::is_enum_v<T>
@@ -35,57 +39,7 @@ void put(std::string& out, const Value& value) {
   if (value.is_constant()) put(out, value.constant.converted_to(value.type).bits);
 }
 
-}  // namespace
-
-Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
-  const auto is_inside = [&](NodeId id) { return std::ranges::binary_search(nodes, id); };
-  Piece piece;
-  piece.graph.nodes.reserve(nodes.size());
-  piece.graph.values.reserve(2 * nodes.size() + 4);
-  std::vector<ValueId> adopted;  // a piece is small, so a search costs less than a map
-  const auto local = [&](ValueId id) { return static_cast<ValueId>(std::ranges::find(adopted, id) - adopted.begin()); };
-  const auto adopt = [&](ValueId id, bool is_argument) {
-    if (id == kNone || local(id) < std::ssize(adopted)) return;
-    Value value = graph[id];
-    value.uid.reset();
-    if (is_argument) {
-      value.uid = piece.origins.size();
-      if (value.is_virtual()) value.storage = Storage::DEVICE;
-      piece.origins.push_back(id);
-    }
-    adopted.push_back(id);
-    piece.graph.add(std::move(value));
-  };
-
-  for (const NodeId id : nodes) {
-    for (const ValueId input : connected(graph.nodes[id].inputs)) {
-      if (!graph[input].is_constant() && !is_inside(uses.producer[input])) adopt(input, true);
-    }
-  }
-  piece.input_count = piece.origins.size();
-  for (const NodeId id : nodes) {
-    for (const ValueId output : connected(graph.nodes[id].outputs)) {
-      const std::vector<NodeId>& readers = uses.consumers[output];
-      // A result that nobody reads, such as one of attention's three gradients, still needs somewhere to go.
-      if (graph[output].is_argument() || readers.empty() || !std::ranges::all_of(readers, is_inside)) {
-        adopt(output, true);
-      }
-    }
-  }
-  for (const NodeId id : nodes) {
-    Node& node = piece.graph.nodes.emplace_back(graph.nodes[id]);
-    for (std::vector<ValueId>* ports : {&node.inputs, &node.outputs}) {
-      for (ValueId& port : *ports) {
-        adopt(port, false);
-        if (port != kNone) port = local(port);
-      }
-    }
-  }
-  return piece;
-}
-
-std::string fingerprint(const Node& node) {
-  std::string out;
+void put(std::string& out, const Node& node) {
   put(out, node.op->tag);
   put(out, node.compute_type);
   put(out, node.engines);
@@ -94,15 +48,75 @@ std::string fingerprint(const Node& node) {
     std::visit([&](const auto& value) { put(out, value); }, attribute.value);
   }
   put(out, node.subgraph ? fingerprint(*node.subgraph) : "");
+}
+
+}  // namespace
+
+Boundary boundary_of(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
+  const auto is_inside = [&](NodeId id) { return std::ranges::binary_search(nodes, id); };
+  std::vector<ValueId> origins;
+  origins.reserve(2 * nodes.size() + 4);
+  for (const NodeId id : nodes) {
+    for (const ValueId input : graph.nodes[id].inputs) {
+      if (input == kNone || graph[input].is_constant() || is_inside(uses.producer[input])) continue;
+      if (std::ranges::count(origins, input) == 0) origins.push_back(input);
+    }
+  }
+  const size_t input_count = origins.size();
+  for (const NodeId id : nodes) {
+    for (const ValueId output : graph.nodes[id].outputs) {
+      if (output == kNone) continue;
+      const std::vector<NodeId>& readers = uses.consumers[output];
+      // A result that nobody reads, such as one of attention's three gradients, still needs somewhere to go.
+      if (graph[output].is_argument() || readers.empty() || !std::ranges::all_of(readers, is_inside)) {
+        origins.push_back(output);
+      }
+    }
+  }
+  return {std::move(origins), input_count};
+}
+
+Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes) {
+  Piece piece = {boundary_of(graph, uses, nodes), {}};
+  piece.graph.nodes.reserve(nodes.size());
+  piece.graph.values.reserve(piece.origins.size() + 2 * nodes.size());
+  for (const ValueId id : piece.origins) {
+    Value& argument = piece.graph.values.emplace_back(graph[id]);
+    argument.uid = piece.graph.values.size() - 1;
+    if (argument.is_virtual()) argument.storage = Storage::DEVICE;
+  }
+  std::vector<ValueId> adopted = piece.origins;  // a piece is small, so a search costs less than a map
+  const auto local = [&](ValueId id) {
+    const auto position = static_cast<ValueId>(std::ranges::find(adopted, id) - adopted.begin());
+    if (position == std::ssize(adopted)) {
+      adopted.push_back(id);
+      piece.graph.values.emplace_back(graph[id]).uid.reset();
+    }
+    return position;
+  };
+  for (const NodeId id : nodes) {
+    Node& node = piece.graph.nodes.emplace_back(graph.nodes[id]);
+    for (std::vector<ValueId>* ports : {&node.inputs, &node.outputs}) {
+      for (ValueId& port : *ports) port = port == kNone ? kNone : local(port);
+    }
+  }
+  return piece;
+}
+
+std::string fingerprint(const Node& node) {
+  std::string out;
+  out.reserve(kUsualByteSize);
+  put(out, node);
   return out;
 }
 
 std::string fingerprint(const Graph& graph) {
   std::string out;
+  out.reserve(kUsualByteSize * (graph.values.size() + graph.nodes.size()));
   put(out, graph.values.size());
   for (const Value& value : graph.values) put(out, value);
   for (const Node& node : graph.nodes) {
-    out += fingerprint(node);
+    put(out, node);
     put(out, node.inputs);
     put(out, node.outputs);
   }

@@ -8,17 +8,22 @@
 
 namespace opgraph::ir {
 
-/// Some nodes of a graph as a graph of their own: what an engine is asked to run.
-///
-/// Its arguments are the values that it reads from outside, then those that it makes and that are needed outside.
-/// They are the piece's first values: argument i has id i and uid i. Constants and its own intermediates follow.
-struct Piece {
-  Graph graph;
-  std::vector<ValueId> origins;  ///< for each argument, the value that it stands for in the whole graph
+/// What some nodes of a graph read from outside, then what they make that is needed outside.
+struct Boundary {
+  std::vector<ValueId> origins;  ///< in the whole graph
   size_t input_count = 0;
 };
 
-/// `nodes` must be ascending.
+/// Some nodes of a graph as a graph of their own: what an engine is asked to run.
+///
+/// Its arguments stand for its boundary, and are its first values: argument i has id i and uid i. Constants and its own
+/// intermediates follow.
+struct Piece : Boundary {
+  Graph graph;
+};
+
+// `nodes` must be ascending.
+Boundary boundary_of(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes);
 Piece cut(const Graph& graph, const Uses& uses, std::span<const NodeId> nodes);
 
 /// Bytes that are equal for two logical or placed graphs exactly when they differ in nothing but names.

@@ -37,8 +37,8 @@ void Editor::catch_up() {
   producers_.resize(graph().values.size(), ir::kNone);
   reader_counts_.resize(graph().values.size(), 0);
   for (; indexed_node_count_ < graph().nodes.size(); ++indexed_node_count_) {
-    for (const ValueId output : ir::connected(graph().nodes[indexed_node_count_].outputs)) {
-      producers_[output] = static_cast<ir::NodeId>(indexed_node_count_);
+    for (const ValueId output : graph().nodes[indexed_node_count_].outputs) {
+      if (output != ir::kNone) producers_[output] = static_cast<ir::NodeId>(indexed_node_count_);
     }
   }
 }

@@ -73,9 +73,10 @@ ValueId fold_cast(Editor& editor, const ir::Node& node) {
 }  // namespace
 
 ValueId fold_empty_operands(Editor& editor, const ir::Node& node) {
-  const auto is_empty = [&](ValueId id) { return volume(editor.dims(id)) == 0; };
+  const auto is_empty = [&](ValueId id) { return id != kNone && volume(editor.dims(id)) == 0; };
+  if (std::ranges::none_of(node.inputs, is_empty)) return kNone;
   std::vector<ValueId> operands = ir::connected(node.inputs);
-  if (std::erase_if(operands, is_empty) == 0) return kNone;
+  std::erase_if(operands, is_empty);
   if (node.is(ops::kConcatenate) && !operands.empty()) return editor.concatenate(operands, node.get<int64_t>("axis"));
   if (node.is(ops::kScatter)) return node.input("X");
   if (node.is(ops::kPad)) return editor.constant(Scalar::of(DataType::DOUBLE, node.get_or("value", 0.0)));

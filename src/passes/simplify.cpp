@@ -22,11 +22,14 @@ constexpr int kMostRounds = 8;
 /// Equal for two nodes of one result that compute the same thing.
 std::string signature(const ir::Graph& graph, const Node& node) {
   const ir::Value& output = graph[node.outputs[0]];
-  std::string key = concat(ir::fingerprint(node), static_cast<int>(output.type), output.dims);
+  std::string key = ir::fingerprint(node);
+  append_all(key, static_cast<int>(output.type), output.dims);
   for (const ValueId id : node.inputs) {
-    const bool is_constant = id != kNone && graph[id].is_constant();
-    key += is_constant ? concat('=', static_cast<int>(graph[id].type), graph[id].dims, graph[id].constant.bits)
-                       : concat('#', id);
+    if (id != kNone && graph[id].is_constant()) {
+      append_all(key, '=', static_cast<int>(graph[id].type), graph[id].dims, graph[id].constant.bits);
+    } else {
+      append_all(key, '#', id);
+    }
   }
   return key;
 }

@@ -1,7 +1,6 @@
 #include "plan/layout_choice.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "ops/ops.h"
@@ -131,11 +130,15 @@ Dims natural_order(const ir::Graph& graph, const Node& node, ValueId result) {
 }
 
 Dims choose_strides(const ir::Graph& graph, const ir::Uses& uses, ValueId id, const Dims& natural) {
-  Dims best;
-  double least = std::numeric_limits<double>::infinity();
+  const auto penalty_of = [&](const Dims& strides) {
+    return anchor_penalty(graph.nodes[uses.producer[id]], graph[id], id, strides) +
+           readers_penalty(graph, uses, id, strides, 0);
+  };
+  Dims best = packed_strides(graph[id].dims, natural);
+  double least = penalty_of(best);
+  if (least == 0) return best;
   for (Dims& strides : strides_to_try(graph, uses, id, natural)) {
-    const double penalty = anchor_penalty(graph.nodes[uses.producer[id]], graph[id], id, strides) +
-                           readers_penalty(graph, uses, id, strides, 0);
+    const double penalty = penalty_of(strides);
     if (penalty < least) std::tie(least, best) = std::pair(penalty, std::move(strides));
     if (least == 0) break;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+
 #include "runtime/collectives.h"
 
 namespace opgraph::runtime {
@@ -35,11 +36,13 @@ Program::Program(plan::Plan plan, std::vector<std::shared_ptr<const plan::Kernel
   }
 
   for (size_t index = 0; index < kernels.size(); ++index) {
-    const ir::Piece piece = plan_.piece(plan_.steps[index]);
-    Step& step = steps_.emplace_back(Step{std::move(kernels[index]), {}, piece.input_count});
-    step.is_collective = piece.graph.nodes.front().is(ir::OpClass::COLLECTIVE);
-    if (step.is_collective) collectives_.push_back(plan_.steps[index].nodes.front());
-    for (const ir::ValueId id : piece.origins) {
+    const std::vector<ir::NodeId>& nodes = plan_.steps[index].nodes;
+    const ir::Boundary boundary = ir::boundary_of(placement.graph, placement.uses, nodes);
+    Step& step = steps_.emplace_back(Step{std::move(kernels[index]), {}, boundary.input_count});
+    step.is_collective = placement.graph.nodes[nodes.front()].is(ir::OpClass::COLLECTIVE);
+    if (step.is_collective) collectives_.push_back(nodes.front());
+    step.addresses.reserve(boundary.origins.size());
+    for (const ir::ValueId id : boundary.origins) {
       const plan::Home home = placement.homes[id];
       const size_t argument = position(placement.graph[home.owner]);
       step.addresses.push_back({argument, byte_size(placement.graph[id].type, home.offset), id});

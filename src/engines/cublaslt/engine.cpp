@@ -87,6 +87,12 @@ class CublasLtEngine final : public plan::Engine {
                                               std::string_view /*artifact*/) const override {
     return make_kernel(match(piece, target), static_cast<int>(knobs.at(0)), target);
   }
+
+  /// All of its code is at hand, so a new shape need not look on the disk.
+  std::shared_ptr<const plan::Kernel> reuse(const ir::Graph& piece, const plan::Knobs& knobs,
+                                            const plan::Target& target) const override {
+    return compile(piece, knobs, target, {});
+  }
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ uint32_t high_word(uint64_t bits) { return static_cast<uint32_t>(bits >> 32); }
 std::string Sizes::argument(std::string_view type, std::string_view name, std::initializer_list<uint32_t> words) {
   if (std::ranges::find(names_, name) == names_.end()) {
     names_.emplace_back(name);
-    members_ += concat("  ", type, ' ', name, ";\n");
+    append_all(members_, "  ", type, ' ', name, ";\n");
     if (words.size() == 2 && value_.size() % 2 != 0) value_.push_back(0);  // as the compiler aligns 64 bits
     value_.insert(value_.end(), words);
   }
@@ -69,7 +69,7 @@ void Sizes::define_divisor(std::string_view name, int64_t value) {
 }
 
 void Sizes::define_constant(std::string_view name, int64_t value) {
-  members_ += concat("  static constexpr ", is_narrow(value) ? "int " : "long long ", name, " = ", value, ";\n");
+  append_all(members_, "  static constexpr ", is_narrow(value) ? "int " : "long long ", name, " = ", value, ";\n");
 }
 
 void Sizes::declare_parameter(std::vector<std::string>& declarations) const {
