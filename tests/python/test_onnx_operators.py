@@ -138,3 +138,22 @@ def test_gives_what_onnx_runtime_gives(case, device):
         np.testing.assert_allclose(got, want, rtol=2e-5, atol=0 if x is EXTREMES else 1e-5, strict=True)
     else:
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("peak_axis", [0, 1])
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_logarithm_of_shifted_exponentials(peak_axis, keepdims, device):
+    """Only a maximum over the sum's own axis puts a term of 1 in every sum."""
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 7, opset_import: ["": 12]>
+        case (float[3, 3] x) => (y) {{
+            peak = ReduceMax <axes = [{peak_axis}]> (x)
+            shifted = Sub (x, peak)
+            terms = Exp (shifted)
+            total = ReduceSum <axes = [1], keepdims = {keepdims}> (terms)
+            y = Log (total)
+        }}""")
+    x = floats([40, 22, 21], [40, 40, 0], [0, -18, -20])
+    shifted = x.astype(np.float64) - x.max(peak_axis, keepdims=True)
+    want = np.log(np.exp(shifted).sum(1, keepdims=bool(keepdims)))
+    np.testing.assert_allclose(opgraph.onnx.compile(model, device).run({"x": x})["y"], want, rtol=2e-5)

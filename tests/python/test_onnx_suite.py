@@ -33,18 +33,13 @@ DEVICES = ["CPU", pytest.param("CUDA", marks=pytest.mark.gpu)]
 # last place away, so on a GPU they are held to the float32 result instead.
 ROUNDED_ATTENTION = re.compile(r"test_attention_4d(_causal|_gqa_with_past_and_present)?_fp16(_expanded)?")
 
-# These are held to ONNX Runtime's result instead of the stored one.
-# - The written-out LogSoftmax takes log(1 + 1e-8) in float32, or the like, so that no back end can give what is stored.
-# - From onnx 1.24 the stored average counts what ceil_mode adds as padding. ONNX Runtime and PyTorch do not.
+# Releases of onnx store different results for these, so they are held to ONNX Runtime's. From 1.24 the average counts
+# what ceil_mode adds as padding, as ONNX Runtime and PyTorch do not. Before it, Resize aligns to a fractional size.
 DISPUTED = re.compile(
-    r"test_logsoftmax_small_log_probability_float(32|64)_axis_-?\d_expanded(_ver18)?"
-    r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    if tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
+    else r"test_resize_downsample_scales_(linear|cubic)_align_corners"
 )
-if tuple(map(int, onnx.__version__.split(".")[:2])) < (
-    1,
-    24,
-):  # which align to a fractional size, against the definition
-    DISPUTED = re.compile(r"test_resize_downsample_scales_(linear|cubic)_align_corners")
 
 
 def arrays(tensors):

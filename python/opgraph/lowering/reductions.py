@@ -94,14 +94,18 @@ def softmax(x: Value, axis: int = -1, dtype: data_type | None = None) -> Value:
 
 
 def log_softmax(x: Value, axis: int = -1, dtype: data_type | None = None, is_precise: bool = False) -> Value:
-    """If precise, a second sum keeps the digits of a result near 0, which the maximum's term of 1 would swamp."""
     wide = widen(x)
     shifted = wide - amax(wide, axis, True)
-    if not is_precise:
-        return convert(shifted - log(sum(exp(shifted), axis, True)), dtype or x.dtype)
-    is_peak = equal(shifted, 0)
-    other_peaks = sum(convert(is_peak, wide.dtype), axis, True) - 1
-    return convert(shifted - log1p(sum(where(is_peak, 0, exp(shifted)), axis, True) + other_peaks), dtype or x.dtype)
+    total = precise_logsumexp(shifted, axis, True) if is_precise else log(sum(exp(shifted), axis, True))
+    return convert(shifted - total, dtype or x.dtype)
+
+
+def precise_logsumexp(shifted: Value, axes: Axes, keepdims: bool) -> Value:
+    """For values whose maximum is 0. A second sum keeps the digits of a result near 0, which its term would swamp."""
+    wide = widen(shifted)
+    is_peak = equal(wide, 0)
+    other_peaks = sum(convert(is_peak, wide.dtype), axes, keepdims) - 1
+    return convert(log1p(sum(where(is_peak, 0, exp(wide)), axes, keepdims) + other_peaks), shifted.dtype)
 
 
 def logsumexp(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:

@@ -42,7 +42,6 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "IsNaN": lw.isnan,
     "Less": python.lt,
     "LessOrEqual": python.le,
-    "Log": lw.log,
     "Log1p": lw.log1p,
     "Max": lambda *values: functools.reduce(lw.maximum, values),
     "Mean": lambda *values: functools.reduce(python.add, values) / len(values),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ... import lowering as lw
 from ..._compiled_module import reduction_mode
 from ...lowering import Value
+from ...lowering.reductions import precise_logsumexp
 from ...lowering.shapes import Axes, wrap_axis
 from ...lowering.types import DOUBLE, is_float
 from .registry import Call, operator
@@ -31,10 +32,29 @@ _REDUCTIONS: dict[str, Callable[[Value, Axes, bool], Value]] = {
 }
 
 
+def _axes(call: Call) -> Axes:
+    return call.numbers(1, "axes") or ([] if call.attributes.get("noop_with_empty_axes") else None)
+
+
 @operator(*_REDUCTIONS)
 def _reduce(call: Call) -> Value:
-    axes = call.numbers(1, "axes") or ([] if call.attributes.get("noop_with_empty_axes") else None)
-    return lw.cast(_REDUCTIONS[call.node.op](call[0], axes, bool(call.attributes["keepdims"])), call[0].dtype)
+    return lw.cast(_REDUCTIONS[call.node.op](call[0], _axes(call), bool(call.attributes["keepdims"])), call[0].dtype)
+
+
+@operator("Log")
+def _log(call: Call) -> Value:
+    """A LogSoftmax that is written out is as precise as the operator."""
+    if (
+        (total := call.producer(0, "ReduceSum"))
+        and (terms := total.producer(0, "Exp"))
+        and (shift := terms.producer(0, "Sub"))
+        and (peak := shift.producer(1, "ReduceMax"))
+        and peak[0] is shift[0]
+        and peak.attributes["keepdims"]
+        and _axes(peak) == _axes(total)
+    ):
+        return precise_logsumexp(terms[0], _axes(total), bool(total.attributes["keepdims"]))
+    return lw.log(call[0])
 
 
 @operator("ArgMax", "ArgMin")

@@ -41,6 +41,12 @@ class Call:
             return list(operand.elements().reshape(-1).tolist())
         return list(self.attributes.get(attribute, []))
 
+    def producer(self, position: int, op: str) -> Call | None:
+        """The call that made an operand, if it is of that operator."""
+        operand = self._operand(position)
+        step = operand.step if operand else None
+        return Call(step.node, step.operands, self.builder, self._value) if step and step.node.op == op else None
+
     def wants(self, position: int) -> bool:
         """Whether the node has that output."""
         return any(self.node.outputs[position : position + 1])
