@@ -2,7 +2,8 @@
 
     python bench/scale.py [--device cpu|cuda] [growth] [executions] [builds]
 
-Each figure comes from a process of its own. The exit status is 1 if one misses its target.
+Each figure comes from a process of its own. The exit status is 1 if one misses its target. A GPU's memory is read for
+the whole device, so nothing else may be using it.
 """
 
 from __future__ import annotations
