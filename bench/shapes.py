@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 import opgraph
-from run import ROTATE_BYTES, time_us
+from run import CPU_ROUND_COUNT, ROTATE_BYTES, Call, time_us
 from workloads import Builder, Case, Target
 from workloads.block import bert_layer, llama_decode
 
@@ -139,7 +139,7 @@ class Trial:
     def new_graph(self, shape: Shape) -> Callable[[], object]:
         return self.layer(shape, is_dynamic=True).build
 
-    def run_time(self, layer: Layer, shape: Shape, overridden: list[str]) -> float:
+    def checked_calls(self, layer: Layer, shape: Shape, overridden: list[str]) -> list[Call]:
         inputs = self.inputs(shape)
         call, output = layer.call(inputs, overridden, self.workspace)
         call()
@@ -150,16 +150,22 @@ class Trial:
         byte_size = sum(x.nbytes for x in inputs.values())
         copy_count = self.target.pick(math.ceil(ROTATE_BYTES / byte_size), 1)
         sets = [{name: x.clone() for name, x in inputs.items()} for _ in range(copy_count)]
-        return time_us([layer.call(x, overridden, self.workspace)[0] for x in sets], self.target, repeats=5)
+        return [layer.call(x, overridden, self.workspace)[0] for x in sets]
+
+    def run_times(self, *rivals: list[Call]) -> list[float]:
+        rounds = [[time_us(x, self.target, 5) for x in rivals] for _ in range(self.target.pick(1, CPU_ROUND_COUNT))]
+        return [min(times) for times in zip(*rounds, strict=True)]
 
     def compare(self, count: int, declared: Layer | None) -> None:
         """Static plans beside the declared graph with overrides, or with none beside a dynamic graph for each shape."""
         ordered = sorted(self.series.shapes, key=math.prod)
         ratios = []
         for shape in (ordered[(2 * i + 1) * len(ordered) // (2 * count)] for i in range(count)):
-            static = self.run_time(self.layer(shape, is_dynamic=False).build(), shape, [])
             layer = declared or self.layer(shape, is_dynamic=True).build()
-            dynamic = self.run_time(layer, shape, self.changing if declared else [])
+            static, dynamic = self.run_times(
+                self.checked_calls(self.layer(shape, is_dynamic=False).build(), shape, []),
+                self.checked_calls(layer, shape, self.changing if declared else []),
+            )
             ratios.append(dynamic / static)
             print(f"  {shape!s:12}{static:9.1f} us static{dynamic:9.1f} us dynamic{ratios[-1]:7.3f}")
         print(

@@ -129,7 +129,11 @@ class Sweep {
     Tile tiles[kMostLinks];
     Tile* end = std::ranges::transform(step.slots, tiles, [&](int slot_idx) { return tile(slot_idx); }).out;
     if (shape.row_size > 1 && join_rows({tiles, end}, shape)) shape = {1, shape.row_size * shape.col_size};
-    for (const Prefetch& prefetch : step.prefetches) *end++ = bytes_of(prefetch, shape);
+    // From the back, the tiles make room for those of the prefetches.
+    for (size_t i = step.links.size(), left = step.prefetches.size(); left > 0;) {
+      --i;
+      tiles[i] = step.links[i].kind == Link::FETCH ? bytes_of(step.prefetches[--left], shape) : *--end;
+    }
     primitives().run_chain({shape, static_cast<int>(step.links.size()), step.links.data(), tiles});
   }
 

@@ -52,9 +52,9 @@ struct Step {
   Kind kind = Kind::FUNCTION;
   /// The step is repeated only when a tile moves along one of these.
   fusion::AxisSet axes = 0;
-  std::vector<int> slots = {};  ///< the result, then the operands; in a chain, one for each link
+  std::vector<int> slots = {};  ///< the result, then the operands; in a chain, one for each link but a FETCH
   TileFunction function = nullptr;
-  /// Of a chain, with a FETCH at the end for each prefetch. Any other step has one if it could be part of a chain.
+  /// Of a chain, with a FETCH among them for each prefetch. Any other step has one if it could be part of a chain.
   std::vector<Link> links = {};
   std::vector<Prefetch> prefetches = {};  ///< at most two, except in a chain
 };

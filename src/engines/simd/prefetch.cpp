@@ -8,8 +8,8 @@ namespace opgraph::simd {
 namespace {
 
 constexpr int64_t kLinksPerHost = 6;
-/// In elements.
-constexpr int64_t kLoneStepDistance = 1024;
+/// In elements. Large arrays tend to start alike within a page, so a whole page ahead would crowd one set of the cache.
+constexpr int64_t kLoneStepDistance = 384;
 
 /// Whether the pass meets each element of the slot once, in order along its rows or down its columns.
 bool is_stream(const Slot& slot, const Pass& pass) {
@@ -60,6 +60,16 @@ std::vector<Host> hosts_of(const std::vector<Pass*>& passes, size_t stream_count
   return passes.size() == 1 && 2 * heavy.size() >= stream_count ? heavy : all;
 }
 
+/// Gives a chain a link for each prefetch. Side by side they would wait for one another, with no arithmetic to do.
+void spread_fetches(Step& chain) {
+  std::erase_if(chain.links, [](const Link& link) { return link.kind == Link::FETCH; });
+  const int64_t link_count = std::ssize(chain.links);
+  const int64_t fetch_count = std::ssize(chain.prefetches);
+  for (int64_t i = fetch_count; i > 0; --i) {
+    chain.links.insert(chain.links.begin() + ceil_div(i * link_count, fetch_count), {Link::FETCH});
+  }
+}
+
 }  // namespace
 
 void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) {
@@ -77,7 +87,11 @@ void add_prefetches(const std::vector<Pass*>& passes, const Position& distance) 
     slot.offset += dot(distance, slot.strides);
     const int own_count = slot.col_stride == 1 ? std::min<int>(part_count, slot.element_byte_size) : 1;
     step->prefetches.push_back({static_cast<int>(pass->slots.size()) - 1, static_cast<int>(i % own_count), own_count});
-    if (step->kind == Step::Kind::CHAIN) step->links.push_back({Link::FETCH});
+  }
+  for (Pass* pass : passes) {
+    for (Step& step : pass->steps) {
+      if (step.kind == Step::Kind::CHAIN) spread_fetches(step);
+    }
   }
 }
 
