@@ -17,8 +17,6 @@ using fusion::Opcode;
 constexpr int64_t kTileSize = 2048;
 /// The same for a pass that keeps no tile, whose cost for each is then all that counts.
 constexpr int64_t kLargeTileSize = 16 * 1024;
-/// The least rows in a tile that is transposed: a cache line of FLOAT.
-constexpr int64_t kCrossingRowSize = 16;
 /// Fewer columns than this waste most of a vector.
 constexpr int64_t kShortColSize = 6;
 
@@ -262,13 +260,14 @@ class PassBuilder {
   Pass pass_;
 };
 
-/// Whether the pass is one step, which uses no tile of the frame and transposes nothing.
-bool is_one_sweep(const Pass& pass) {
-  const auto is_tiled = [&](int slot) {
-    return pass.slots[slot].home == Slot::Home::FRAME || pass.slots[slot].col_stride > 1;
-  };
+/// Whether the pass is one step, which uses no tile of the frame and would go in the same order with larger tiles.
+bool is_one_sweep(const Pass& pass, const Dims& block) {
   if (pass.steps.size() != 1) return false;
   const Step& step = pass.steps[0];
+  const auto is_tiled = [&](int slot) {
+    if (pass.slots[slot].col_stride <= 1) return pass.slots[slot].home == Slot::Home::FRAME;
+    return step.kind != Step::Kind::CHAIN || pass.tile.col_size < block[pass.col_axis];
+  };
   return (step.kind == Step::Kind::CHAIN || step.kind == Step::Kind::FUNCTION) &&
          std::ranges::none_of(step.slots, is_tiled);
 }
@@ -296,9 +295,9 @@ double time_per_element(const Instruction& instruction) {
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
                const std::vector<int>& local_arguments) {
   Pass pass = PassBuilder(loop, sinks, local_arguments).build(block, kTileSize);
-  if (!is_one_sweep(pass)) return pass;
+  if (!is_one_sweep(pass, block)) return pass;
   pass = PassBuilder(loop, sinks, local_arguments).build(block, kLargeTileSize);
-  if (is_one_sweep(pass)) pass.tiles_byte_size = 0;
+  if (is_one_sweep(pass, block)) pass.tiles_byte_size = 0;
   return pass;
 }
 

@@ -100,9 +100,11 @@ void add_prefetches(Pass& pass, const Dims& block) {
   Position distance = {};
   // A pass that keeps no tile goes through each just once, so what it prefetches need not be a whole tile ahead.
   const int64_t most = pass.tiles_byte_size == 0 ? kLoneStepDistance : INT32_MAX;
+  const bool is_crossing = std::ranges::any_of(pass.slots, [](const Slot& slot) { return slot.col_stride > 1; });
+  const int64_t most_row_count = std::max(ceil_div(most, pass.tile.col_size), is_crossing ? kCrossingRowSize : 1);
   if (block[pass.col_axis] > std::min(pass.tile.col_size, 4 * most) || pass.row_axis == kMaxRank) {
     distance[pass.col_axis] = std::min(pass.tile.col_size, most);
-  } else if (const int64_t row_count = std::min(pass.tile.row_size, ceil_div(most, pass.tile.col_size));
+  } else if (const int64_t row_count = std::min(pass.tile.row_size, most_row_count);
              block[pass.row_axis] > row_count || pass.outer_axes.empty()) {
     distance[pass.row_axis] = row_count;
   } else {

@@ -66,6 +66,8 @@ struct Link {
   int8_t spare_idx = -1;
 };
 
+/// The least rows in a tile that is transposed: a cache line of FLOAT.
+inline constexpr int64_t kCrossingRowSize = 16;
 inline constexpr int kMostLinks = 64;
 inline constexpr int kMostSpares = 16;
 

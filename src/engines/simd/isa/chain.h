@@ -142,6 +142,9 @@ OPGRAPH_INLINE void run_chain_block(const Chain& chain, int64_t row_idx, int64_t
         if (tile->col_stride == sizeof(float)) {  // the usual stride, as a constant
           fetch_block<kRowCount, kVectorCount * kSize>(ptr, tile->row_stride, sizeof(float));
         } else {
+          // Down a transposed tile, the rows of each line share out the columns, and the next rows take the next line.
+          const int64_t line_idx = tile->row_stride == tile->col_stride ? row_idx / kCrossingRowSize : 0;
+          ptr += line_idx * (kCacheLineByteSize - kCrossingRowSize * tile->row_stride);
           fetch_block<kRowCount, kVectorCount * kSize>(ptr, tile->row_stride, tile->col_stride);
         }
         break;
