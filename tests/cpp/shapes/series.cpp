@@ -16,7 +16,9 @@ TensorPtr narrowed(Problem& p, const TensorPtr& x) {
   return x;
 }
 
-TensorPtr weights(Problem& p, const Dims& dims) { return p.input(dims, {.layout = TRANSPOSED, .range = {-0.15, 0.15}}); }
+TensorPtr weights(Problem& p, const Dims& dims) {
+  return p.input(dims, {.layout = TRANSPOSED, .range = {-0.15, 0.15}});
+}
 
 TensorPtr dense(Problem& p, const TensorPtr& x, int64_t col_size = kWidth) {
   return p.apply(ADD, p.matmul(x, weights(p, {1, kWidth, col_size}), {}), p.input({1, 1, col_size}));
