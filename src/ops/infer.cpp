@@ -37,7 +37,8 @@ void check_layout(const ir::Graph& graph, ir::ValueId id) {
                std::ranges::none_of(value.dims, is_negative) && std::ranges::none_of(value.strides, is_negative),
                INVALID_VALUE, " has dims ", value.dims, " and strides ", value.strides, "; none may be negative");
   check_tensor(graph, id, is_addressable(value.dims, value.strides, std::max(bit_size(value.type), 64)), INVALID_VALUE,
-               " with dims ", value.dims, " and strides ", value.strides, " is too large to address");
+               " with dims ", value.dims, " and strides ", value.strides,
+               " is too large to address; its elements and their span must be below 2^56");
   check_tensor(graph, id, value.alignment > 0 && std::has_single_bit(static_cast<uint64_t>(value.alignment)),
                INVALID_VALUE, " has alignment ", value.alignment, "; it needs a power of two");
 }
@@ -127,15 +128,16 @@ void check_output(const Inference& in, ir::ValueId id) {
                  ", with which it overlaps itself");
 }
 
-/// A stored scalar takes the rank of the node's other operands.
-void align_scalars(ir::Graph& graph, const ir::Node& node) {
+/// A stored scalar takes the rank of a pointwise node's other operands, unless another op depends on its own.
+void align_scalars(ir::Graph& graph, const ir::Node& node, const std::vector<bool>& should_keep_rank) {
   size_t rank = 0;
   for (const ir::ValueId id : ir::connected(node.inputs)) {
     if (!graph[id].is_constant()) rank = std::max(rank, graph[id].rank());
   }
   for (const ir::ValueId id : ir::connected(node.inputs)) {
     ir::Value& value = graph[id];
-    if (rank > 0 && value.is_constant() && volume(value.dims) == 1) value.dims = value.strides = Dims(rank, 1);
+    const bool is_scalar = value.is_constant() && volume(value.dims) == 1;
+    if (rank > 0 && is_scalar && !should_keep_rank[id]) value.dims = value.strides = Dims(rank, 1);
   }
 }
 
@@ -152,7 +154,8 @@ DataType default_type(const ir::Description& description, const ir::Node& node, 
   return output.is_virtual() ? resolved_compute_type(description.graph, node) : type;
 }
 
-void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>& is_ready) {
+void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>& is_ready,
+                const std::vector<bool>& should_keep_rank) {
   ir::Graph& graph = description.graph;
   Inference in(graph, node, description.settings);
   check_against_row(in);
@@ -165,7 +168,7 @@ void infer_node(ir::Description& description, ir::Node& node, std::vector<bool>&
     in.check_value(offsets == ir::kNone || is_ready[offsets], Mention{graph, id, "tensor"},
                    " has a ragged offset that no earlier node makes");
   }
-  if (node.is(kPointwise)) align_scalars(graph, node);
+  if (node.is(kPointwise)) align_scalars(graph, node, should_keep_rank);
   for (const ir::ValueId id : ir::connected(node.outputs)) {
     ir::Value& output = graph[id];
     const Mention tensor{graph, id, "output"};
@@ -202,7 +205,11 @@ void infer(ir::Description& description) {
           kMostNodes, " and ", kMostTensors);
   if (has_vectors(graph)) return infer_with_vectors(description);
   std::vector<bool> is_produced(graph.values.size());
+  std::vector<bool> should_keep_rank(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
+    for (const ir::ValueId id : ir::connected(node.inputs)) {
+      if (!node.is(kPointwise)) should_keep_rank[id] = true;
+    }
     for (const ir::ValueId id : ir::connected(node.outputs)) is_produced[id] = true;
   }
 
@@ -218,7 +225,7 @@ void infer(ir::Description& description) {
     is_ready[id] = true;
   }
   check_uids(graph, is_produced);
-  for (ir::Node& node : graph.nodes) infer_node(description, node, is_ready);
+  for (ir::Node& node : graph.nodes) infer_node(description, node, is_ready, should_keep_rank);
 }
 
 }  // namespace opgraph::ops

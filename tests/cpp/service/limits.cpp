@@ -139,10 +139,11 @@ TEST_CASE("A tensor of too high a rank, or too large to address, is refused", "[
   CHECK(validate_input(Dims(17, 1), Dims(17, 1)).err_msg == "tensor \"x\" has rank 17; the most is 16");
   CHECK(validate_input({1}, Dims(100000, 1)).err_msg == "tensor \"x\" has rank 100000; the most is 16");
   const int64_t large = int64_t{1} << 32;
+  const std::string reason = " is too large to address; its elements and their span must be below 2^56";
   CHECK(validate_input({large, large}, {0, 0}).err_msg ==
-        "tensor \"x\" with dims [4294967296, 4294967296] and strides [0, 0] is too large to address");
+        "tensor \"x\" with dims [4294967296, 4294967296] and strides [0, 0]" + reason);
   CHECK(validate_input({3}, {INT64_MAX}).err_msg ==
-        "tensor \"x\" with dims [3] and strides [9223372036854775807] is too large to address");
+        "tensor \"x\" with dims [3] and strides [9223372036854775807]" + reason);
 }
 
 TEST_CASE("A graph outlives a lack of memory", "[service][memory_cap]") {
