@@ -75,7 +75,7 @@ class Matcher {
 
   const Node* pointwise(ValueId value, PointwiseMode mode, size_t reader_count = 1) {
     const Node* node = inner(value, reader_count);
-    return node != nullptr && ops::is_pointwise(*node, mode) ? node : nullptr;
+    return node != nullptr && ops::is_pointwise(*node, mode) && is_float(node->compute_type) ? node : nullptr;
   }
 
   /// The dividend and divisor of a / b or a * (1 / b).
@@ -100,8 +100,8 @@ class Matcher {
     const Node* node = inner(value);
     Dims rows = editor_.dims(operand);
     rows.back() = 1;
-    return node != nullptr && ops::is_reduction(*node, mode) && node->inputs[0] == operand &&
-           editor_.dims(value) == rows;
+    return node != nullptr && ops::is_reduction(*node, mode) && is_float(node->compute_type) &&
+           node->inputs[0] == operand && editor_.dims(value) == rows;
   }
 
   Editor& editor_;

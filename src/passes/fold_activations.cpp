@@ -64,12 +64,15 @@ class ActivationMatcher {
     return node != nullptr && ops::is_pointwise(*node, mode) ? node->inputs[0] : kNone;
   }
 
-  /// A constant's value. One that was rounded to 16 bits says less about what was meant.
   std::optional<double> number(ValueId id) {
     const ir::Value& value = editor_.graph()[id];
-    if (!value.is_constant()) return std::nullopt;
-    if (is_16_bit_float(value.type)) tolerance_ = value.type == DataType::HALF ? 0x1p-10 : 0x1p-7;
-    return value.constant.converted_to(value.type).as_double();
+    return value.is_constant() ? std::optional(value.constant.converted_to(value.type).as_double()) : std::nullopt;
+  }
+
+  /// A coefficient that was rounded to 16 bits says less about what was meant. The formulas' 1 and 3 lose nothing.
+  void allow_for_rounding(double coefficient, DataType type) {
+    if (!is_16_bit_float(type) || coefficient == 1 || coefficient == 3) return;
+    tolerance_ = std::max(tolerance_, type == DataType::HALF ? 0x1p-10 : 0x1p-7);
   }
 
   void add_factor(ValueId id, int depth) {
@@ -85,7 +88,10 @@ class ActivationMatcher {
 
   std::optional<Cubic> polynomial(ValueId id, ValueId x, int depth = 0) {
     if (id == x) return Cubic{0, 1};
-    if (const auto constant = number(id)) return Cubic{*constant};
+    if (const auto constant = number(id)) {
+      allow_for_rounding(*constant, editor_.type(id));
+      return Cubic{*constant};
+    }
     const Node* node = step(id);
     if (node == nullptr || node->inputs[1] == kNone || depth == kDeepestFormula) return std::nullopt;
     const auto mode = node->get<PointwiseMode>("mode");

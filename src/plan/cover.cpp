@@ -81,7 +81,9 @@ std::vector<NodeSet> Cover::with_siblings(NodeId anchor) const {
     }
   }
   const NodeId summand = summand_beside(anchor);
-  if (summand != kNone && !contains(families.back(), summand)) families.push_back({anchor, summand});
+  if (summand != kNone && !contains(families.back(), summand) && !makes_cycle({anchor, summand})) {
+    families.push_back({anchor, summand});
+  }
   return families;
 }
 

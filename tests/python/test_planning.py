@@ -267,6 +267,43 @@ def test_an_activation_is_named_only_if_its_constants_are_right(handle, device, 
     assert step in re.findall(r"\w+", kernels(builder.graph)[0])
 
 
+@pytest.mark.parametrize(
+    ("half_type", "scale_type", "scale", "is_named"),
+    [(torch.bfloat16, torch.float32, 0.712, False), (torch.float32, torch.bfloat16, 0.5**0.5, True)],
+)
+def test_a_gelu_may_be_as_inexact_as_the_type_of_its_own_scale(device, half_type, scale_type, scale, is_named):
+    g = Harness(device)
+    x = g.input(torch.zeros(8))
+    gate = g.add(g.erf(g.mul(x, g.tensor_scalar(scale, data_type=scale_type))), constant(g, 1.0))
+    g.results(g.output(g.mul(g.mul(x, g.tensor_scalar(0.5, data_type=half_type)), gate)))
+    assert ("gelu_fwd" in kernels(g)[0]) == is_named
+
+
+def test_a_softmax_that_rounds_to_integers_is_not_attention(device):
+    q, k, v = (
+        torch.randint(-4, 5, [1, 4, 256, 32]) / 4,
+        torch.randint(-4, 5, [1, 4, 32, 256]) / 4,
+        torch.randn(1, 4, 256, 32),
+    )
+    g = Harness(device)
+    scores = g.matmul(g.input(q), g.input(k))
+    shifted = g.sub(scores, reduced(g, scores, MAX, [1, 4, 256, 1]), compute_data_type=opgraph.data_type.INT32)
+    powers = g.exp(shifted)
+    [o] = g.results(g.output(g.matmul(g.div(powers, reduced(g, powers, ADD, [1, 4, 256, 1])), g.input(v))))
+    assert_close(o, (q @ k).round().softmax(-1) @ v, atol=1e-4, rtol=1e-4)
+
+
+def test_two_summands_share_no_kernel_if_another_lies_between_them():
+    a, b, w, c, e = arrays = torch.randint(-3, 4, [5, 8, 8]).float()
+    g = Harness("cpu", engines="reference")
+    ta, tb, tw, tc, te = map(g.input, arrays)
+    late, early = g.matmul(g.matmul(ta, tb), tw), g.matmul(tc, te)
+    outputs = g.output(g.matmul(ta, early)), g.output(g.add(late, early))
+    g.build([opgraph.heur_mode.A])
+    sibling, total = g.results(*outputs)
+    assert torch.equal(sibling, a @ (c @ e)) and torch.equal(total, a @ b @ w + c @ e)
+
+
 def test_a_flattened_linear_layer_takes_its_epilogue(device):
     x, w, bias, residual = torch.randn(4, 32, 64), torch.randn(64, 48), torch.randn(1, 48), torch.randn(4, 32, 48)
     g = Harness(device)
