@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._arrays import Arrays, arrays_like
-from ._compiled_module import Argument, Graph, Handle, data_type, describe_array
+from ._compiled_module import Argument, Graph, Handle, data_type, describe_array, tensor
 
 _WIDE_INTEGERS = (data_type.INT32, data_type.INT64)
 _COMMON_TYPES = (*_WIDE_INTEGERS, data_type.HALF, data_type.FLOAT, data_type.DOUBLE, data_type.BOOLEAN)
@@ -16,9 +16,11 @@ class Results(dict[Any, Any]):
     """Arrays by output tensor. A uid or a name finds them too."""
 
     def __missing__(self, key: object) -> Any:
+        if isinstance(key, tensor):
+            raise KeyError(f'tensor "{key.get_name()}" is not an output; call set_output(True) on it before building')
         matches = [array for output, array in self.items() if key in (output.get_uid(), output.get_name())]
         if len(matches) != 1:
-            raise KeyError(key)
+            raise KeyError(f"{len(matches)} outputs have the uid or name {key!r}")
         return matches[0]
 
 

@@ -260,3 +260,12 @@ def test_run_follows_the_current_stream_and_bind_the_handles():
     source.copy_(torch.tensor(X))
     recording.replay()
     assert ran.tolist() == result.tolist() == Y.tolist()
+
+
+def test_results_say_why_they_lack_a_key():
+    graph, x, _ = relu()
+    results = graph.run({x: X})
+    with pytest.raises(KeyError, match=r'tensor "x" is not an output; call set_output\(True\)'):
+        results[x]
+    with pytest.raises(KeyError, match="0 outputs have the uid or name 'z'"):
+        results["z"]

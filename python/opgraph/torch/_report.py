@@ -44,8 +44,7 @@ class Report:
         self.fallbacks += other.fallbacks
 
     def __str__(self) -> str:
-        summary = (
-            f"{self.lowered_op_count} ops run on opgraph, in {self.region_count} "
-            f"{'region' if self.region_count == 1 else 'regions'}; {len(self.fallbacks)} in PyTorch"
-        )
+        ops = "1 op runs" if self.lowered_op_count == 1 else f"{self.lowered_op_count} ops run"
+        regions = "1 region" if self.region_count == 1 else f"{self.region_count} regions"
+        summary = f"{ops} on opgraph, in {regions}; {len(self.fallbacks)} in PyTorch"
         return "\n".join([summary, *(f"  {count} x {each}" for each, count in Counter(self.fallbacks).items())])
