@@ -140,6 +140,11 @@ bool is_integral(DataType type) { return is_signed_integer(type) || is_unsigned_
 bool is_boolean(DataType type) { return type == BOOLEAN || type == BIT; }
 bool may_keep_precision(DataType type) { return type == FLOAT || type == DOUBLE || is_16_bit_float(type); }
 
+bool holds_number(DataType type, double number) {
+  const double held = round_to(type, number);
+  return held == number && std::signbit(held) == std::signbit(number);
+}
+
 bool holds_exactly(DataType wide, DataType narrow) {
   if (wide == narrow) return true;
   if (is_integral(wide)) {

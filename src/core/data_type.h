@@ -37,6 +37,8 @@ uint64_t encode_integer(DataType type, int64_t value);
 double decode(DataType type, uint64_t bits);
 int64_t decode_integer(DataType type, uint64_t bits);
 inline double round_to(DataType type, double value) { return decode(type, encode(type, value)); }
+/// Whether `round_to` keeps the number, with its sign. False for NaN.
+bool holds_number(DataType type, double number);
 
 /// Element `index` of an array. Sub-byte elements fill each byte from its low bits.
 uint64_t load_bits(DataType type, const void* base, int64_t index);

@@ -25,7 +25,8 @@ class WholeAttention {
         kv_length_(length("SEQ_LEN_KV", sizes_.kv_row_size)) {
     for (const auto* ports : {&node.inputs, &node.outputs}) {
       for (const ir::ValueId id : ir::connected(*ports)) {
-        decline_unless(!builder.graph()[id].is_ragged, node.label(), ": no allowed engine takes ragged attention");
+        decline_unless(!builder.graph()[id].is_ragged, node.label(),
+                       ": ragged attention needs an engine that takes it whole, and no empty operand");
       }
     }
   }

@@ -206,7 +206,7 @@ class Lowering {
   void lower_pad(const Node& node) {
     const auto fill = node.get<double>("value");
     ValueId x = node.input("X");
-    if (round_to(builder_.type(x), fill) != fill) x = builder_.cast(x, builder_.type(node.output("Y")));
+    if (!holds_number(builder_.type(x), fill)) x = builder_.cast(x, builder_.type(node.output("Y")));
     deliver(node.output("Y"), builder_.pad(x, node.get<Dims>("pre_padding"), node.get<Dims>("post_padding"), fill));
   }
 
@@ -276,13 +276,31 @@ class Lowering {
 void drop_unread_nodes(ir::Graph& modifier) {
   std::vector<bool> is_read(modifier.values.size());
   const auto is_unread = [&](const Node& node) {
-    return !node.is(kCollective) && modifier[node.outputs[0]].is_virtual() && !is_read[node.outputs[0]];
+    return modifier[node.outputs[0]].is_virtual() && !is_read[node.outputs[0]];
   };
   for (size_t index = modifier.nodes.size(); index-- > 0;) {
     if (is_unread(modifier.nodes[index])) continue;
     for (const ValueId id : ir::connected(modifier.nodes[index].inputs)) is_read[id] = true;
   }
   std::erase_if(modifier.nodes, is_unread);
+}
+
+/// A result that was declared larger than its operands would need a view, which readers that broadcast can do without.
+void undo_broadcasts(ir::Graph& modifier) {
+  const ir::Uses uses(modifier);
+  const auto is_elementwise = [&](ir::NodeId id) {
+    return modifier.nodes[id].is(kPointwise) && !is_pointwise(modifier.nodes[id], PointwiseMode::GEN_INDEX);
+  };
+  for (ir::NodeId id = 0; id < std::ssize(modifier.nodes); ++id) {
+    const ValueId result = modifier.nodes[id].outputs[0];
+    if (!is_elementwise(id) || !modifier[result].is_virtual()) continue;
+    if (!std::ranges::all_of(uses.consumers[result], is_elementwise)) continue;
+    Dims joint;
+    for (const ValueId input : ir::connected(modifier.nodes[id].inputs)) {
+      joint = broadcast_dims(joint, modifier[input].dims).value_or(joint);
+    }
+    modifier[result].dims = joint;
+  }
 }
 
 std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner) {
@@ -292,6 +310,7 @@ std::shared_ptr<const ir::Graph> lower_modifier(const Node& owner) {
     const auto rank = static_cast<int64_t>(declared[node.inputs[0]].rank());
     node.set("axis", wrapped_axis(node.get<int64_t>("axis"), rank) + 4 - rank);
   }
+  undo_broadcasts(declared);
   for (ir::Value& value : declared.values) {
     value.dims = with_rank(value.dims, 4);
     value.strides = row_major_strides(value.dims);

@@ -25,6 +25,7 @@ std::optional<double> padding_value(const ir::Node& node) {
 Expression padded_image(const Expansion& op, std::span<const PoolingAxis> axes) {
   const std::optional<double> fill = padding_value(op.node());
   Expression x = op["X"];
+  if (fill && !holds_number(x.type(), *fill)) x = x.cast(op.builder().compute_type());
   Dims pre(2, 0);
   Dims post(2, 0);
   for (const PoolingAxis& along : axes) {
@@ -137,11 +138,13 @@ void define_maximum(const Expansion& op, const Windows& windows, std::span<const
   };
   if (op.has("Index")) op.define("Index", windows.combine(ReductionMode::MIN, place_if_peak));
 
-  // As in cuDNN, a window that lies wholly in minus infinite padding gives the lowest finite number.
+  // As in cuDNN, a window that lies wholly in minus infinite padding gives the lowest finite number. An integer
+  // saturates to that.
   const auto has_empty_windows = [](const PoolingAxis& along) {
     return std::max(along.pre, along.post) >= along.window;
   };
-  if (padding_value(op.node()).value_or(0) < 0 && std::ranges::any_of(axes, has_empty_windows)) {
+  const bool is_padding_infinite = padding_value(op.node()).value_or(0) < 0;
+  if (is_padding_infinite && is_float(op.output_type("Y")) && std::ranges::any_of(axes, has_empty_windows)) {
     peak = where(windows.like_results(real_counts(op, axes)), peak, -largest_finite(op.output_type("Y")));
   }
   op.define("Y", peak);

@@ -118,7 +118,8 @@ class Follower {
   Dims carried_dims(Node& node, ValueId y) {
     if (node.is(ops::kReshape)) return follow_reshape(node);
     if (node.is(ops::kSlice)) follow_slice(node);
-    const bool is_declared = node.is(ops::kConvWgrad) || node.is(ops::kConvDgrad) || node.is(ops::kRng) ||
+    const bool is_data_gradient = node.is(ops::kConvDgrad) || node.is(ops::kResampleBackward);
+    const bool is_declared = is_data_gradient || node.is(ops::kConvWgrad) || node.is(ops::kRng) ||
                              node.is(ops::kBroadcast) || node.is(ops::kReduction);
     if (node.is(ops::kPointwise)) return follow_broadcast(node);
     if (!is_declared) return {};
@@ -126,7 +127,7 @@ class Follower {
     if (node.is(ops::kReduction)) return follow_reduction(node);
     if (node.is(ops::kBroadcast)) return follow_broadcast(node);
     Dims dims = declared_[y].dims;
-    if (node.is(ops::kConvDgrad)) dims[0] = graph_[node.inputs[0]].dims[0];
+    if (is_data_gradient) dims[0] = graph_[node.inputs[0]].dims[0];
     return dims;
   }
 
@@ -159,6 +160,7 @@ class Follower {
       if (declared == operand && operand[axis] == 1 && dims[axis] != 1) doubt(node, "which axes are reduced");
       if (declared[axis] != operand[axis]) dims[axis] = 1;
     }
+    if (node.has_input("Group_offset")) dims = {volume(graph_[node.input("Group_offset")].dims), 1, dims[2]};
     dims.erase(dims.begin(), dims.end() - std::ssize(declared_[node.outputs[0]].dims));
     return dims;
   }

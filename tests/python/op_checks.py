@@ -2,7 +2,7 @@
 
 import torch
 
-from opgraph import data_type
+from opgraph import data_type, heur_mode
 
 NAN, INF = float("nan"), float("inf")
 F32, I32 = torch.float32, torch.int32
@@ -45,3 +45,17 @@ def check(g, expected, tolerance=2e-5):
 def gradients(function, dy, *operands):
     leaves = [x.detach().requires_grad_() for x in operands]
     return torch.autograd.grad(function(*leaves), leaves, dy)
+
+
+def run_overridden(g, pack):
+    """Builds, then executes with the shapes of `pack`'s arrays in place of those declared. Gives them as they end."""
+    g.build([heur_mode.A])
+    arrays = {tensor: array.to(g.device) for tensor, array in pack.items()}
+    g.execute(
+        arrays,
+        torch.empty(g.get_workspace_size(), dtype=torch.uint8, device=g.device),
+        override_uids=[tensor.get_uid() for tensor in arrays],
+        override_shapes=[list(array.shape) for array in arrays.values()],
+        override_strides=[list(array.stride()) for array in arrays.values()],
+    )
+    return {tensor: array.cpu() for tensor, array in arrays.items()}

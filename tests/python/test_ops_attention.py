@@ -74,6 +74,16 @@ def test_a_score_modifier_with_indices_and_captures_of_any_rank(g):
     check(g, {g.sdpa(*operands, generate_stats=False, score_mod=modify)[0]: attend(scores, v)})
 
 
+def test_a_score_modifier_may_declare_a_result_larger_than_its_operands(g):
+    q, k, v, bias = randn(1, 2, 5, 8), randn(1, 2, 7, 8), randn(1, 2, 7, 8), randn(1, 1, 1, 7)
+    *operands, captured = inputs(g, q, k, v, bias)
+
+    def modify(inner, score):
+        return inner.add(score, inner.abs(inner.neg(captured).set_dim([1, 2, 5, 7])))
+
+    check(g, {g.sdpa(*operands, generate_stats=False, score_mod=modify)[0]: attend(scores_of(q, k) + bias.abs(), v)})
+
+
 def test_rng_gives_the_mask_of_dropout(g):
     operands = inputs(g, randn(2, 2, 5, 8), randn(2, 2, 7, 8), randn(2, 2, 7, 8))
     seed, offset = inputs(g, torch.tensor([11]), torch.tensor([3]))

@@ -112,3 +112,24 @@ def test_pad(g):
 
 def test_pad_with_a_value_that_only_the_output_holds(g):
     check(g, {g.pad(*inputs(g, torch.tensor([7], dtype=torch.int8)), [1], [0], 0.5): torch.tensor([0.5, 7])})
+
+
+def test_pad_keeps_the_sign_of_a_zero_that_its_operand_cannot_hold(g):
+    [y] = g.results(g.output(g.pad(*inputs(g, torch.tensor([7], dtype=torch.int8)), [1], [0], -0.0)))
+    assert y.tolist() == [0, 7] and y.signbit().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("is_joined_first", [True, False])
+def test_a_stored_scalar_serves_readers_of_different_ranks(g, is_joined_first):
+    x, z = randn(3), randn(2, 2, 2, 2)
+    (a, b), seven = inputs(g, x, z), g.tensor_scalar(7.0)
+    readers = [
+        lambda: (g.concatenate([a, seven], 0), F.pad(x, [0, 1], value=7)),
+        lambda: (g.add(b, seven), z + 7),
+        lambda: (g.mul(a, seven), x * 7),
+    ]
+    expected = dict(reader() for reader in (readers if is_joined_first else reversed(readers)))
+    for result in expected:
+        g.output(result)
+    g.validate()
+    check(g, expected)

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from op_checks import F32, I32, INF, NAN, check, column, gradients, inputs, randn
+from op_checks import F32, I32, INF, NAN, check, column, gradients, inputs, randn, run_overridden
 from opgraph import data_type, pointwise_mode, reduction_mode, scalar_type
 
 UNARY = ["abs", "ceil", "cos", "erf", "exp", "floor", "log", "neg", "reciprocal", "rsqrt", "sin", "sqrt", "tan"]
@@ -142,6 +142,25 @@ def test_a_reduction_over_groups_of_rows(g, mode):
     a, offsets = inputs(g, x, column([0, 2, 7]))
     expected = torch.stack([REDUCTIONS[mode](rows.mT) for rows in x.split([2, 5, 2], 1)])
     check(g, {g.reduction(a, getattr(reduction_mode, mode), group_offset=offsets): expected})
+
+
+def test_a_reduction_over_groups_follows_overrides(g):
+    a, offsets = g.tensor([1, 8, 4], [32, 4, 1]), g.tensor([2, 1, 1], [1, 1, 1], I32)
+    y = g.output(g.neg(g.reduction(a, reduction_mode.ADD, group_offset=offsets)), [2, 1, 4])
+    x = randn(1, 6, 5).float()
+    pack = {a: x, offsets: column([0, 1, 4]), y: torch.zeros(3, 1, 5)}
+    torch.testing.assert_close(
+        run_overridden(g, pack)[y], -torch.stack([rows.sum(1) for rows in x.split([1, 3, 2], 1)])
+    )
+
+
+def test_32_bit_arithmetic_wraps_round(g):
+    x = torch.tensor([[2**31 - 1, 65536, -(2**31), 2**31 - 3]], dtype=I32)
+    a, b = inputs(g, x, x.mT)
+    whole = {"compute_data_type": data_type.INT32}
+    total = g.reduction(a, reduction_mode.ADD, **whole).set_dim([1, 1])
+    expected = {g.add(a, a, **whole): x + x, g.mul(a, a, **whole): x * x, g.matmul(a, b, **whole): x @ x.mT}
+    check(g, expected | {total: x.sum(1, keepdim=True).int()})
 
 
 def test_softmax(g):

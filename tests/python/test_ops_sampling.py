@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from helpers import Harness
-from op_checks import INF, check, gradients, inputs, randn
+from op_checks import I32, INF, check, gradients, inputs, randn, run_overridden
 from opgraph import padding_mode, resample_mode, rng_distribution
 
 WINDOW = {"window": [3, 2], "stride": [2, 1], "pre_padding": [1, 2], "post_padding": [2, 0]}
@@ -93,8 +93,18 @@ def test_the_gradient_of_pooling(g, mode, dims, window, stride, padding):
     description["nodes"][0] |= {"tag": "RESAMPLE_BPROP", "inputs": {"DY": "dy", "X": "x"}, "outputs": {"DX": "dx"}}
     g.deserialize(json.dumps(description))
 
-    [dx] = g.run({"x": x.float().to(g.device), "dy": dy.float().to(g.device)}).values()
+    [(result, dx)] = g.run({"x": x.float().to(g.device), "dy": dy.float().to(g.device)}).items()
     torch.testing.assert_close(dx.cpu(), gradients(pool, dy, x)[0].float())
+
+    first = {"x": x[:1].float(), "dy": dy[:1].float(), "dx": torch.zeros(x[:1].shape)}
+    pack = {tensor: first[tensor.get_name()] for tensor in [*g.inputs, result]}
+    torch.testing.assert_close(run_overridden(g, pack)[result], dx[:1].cpu())
+
+
+def test_integers_are_pooled_over_minus_infinity_not_their_own_lowest_value(g):
+    [a] = inputs(g, torch.tensor([[[0, 0, 5]]], dtype=torch.uint8))
+    y, index = g.resample(a, resample_mode.MAXPOOL, [2], [1], [2], [0], generate_index=True)
+    check(g, {y: torch.tensor([[[-128, 0, 0, 5]]], dtype=torch.int8), index: torch.tensor([[[0, 1, 0, 1]]], dtype=I32)})
 
 
 @pytest.mark.parametrize("factor", [2, 3])

@@ -232,3 +232,8 @@ RANDOM_REPEATS = {
 @pytest.mark.parametrize("name", RANDOM_REPEATS)
 def test_with_random_data(device, dtype, name):
     Problem(Options(dtype=dtype, has_backward=True, **RANDOM_REPEATS[name])).check(device)
+
+
+def test_a_row_with_no_key_is_zero_beside_an_infinite_value_on_the_cpu():
+    q, k, v = operands(1, 1, 3, 1)
+    check_forward("cpu", (q, k, v * INF), [0, 0, INF], use_causal_mask_bottom_right=True)

@@ -57,18 +57,18 @@ void run_scatter(const ir::Node& node, const Frame& frame) {
       }
       advance(index, updates.dims);
     }
-    frame[node.output("Y")].write(results);
+    frame[node.output("Y")].write(results, node.compute_type);
   });
 }
 
 void run_pad(const ir::Node& node, const Frame& frame) {
   const Tensor& x = frame[node.input("X")];
   const Tensor& y = frame[node.output("Y")];
-  y.write(std::vector<double>(volume(y.dims), node.get<double>("value")));
+  y.write(std::vector<double>(volume(y.dims), node.get<double>("value")), node.compute_type);
   Tensor inside = y;
   inside.dims = x.dims;
   inside.offset += dot(node.get<Dims>("pre_padding"), y.strides);
-  with_number_type(node, [&]<class T>(T) { inside.write(x.read<T>(x.dims, node.compute_type)); });
+  with_number_type(node, [&]<class T>(T) { inside.write(x.read<T>(x.dims, node.compute_type), node.compute_type); });
 }
 
 void run_random(const ir::Node& node, const Frame& frame) {
@@ -81,7 +81,7 @@ void run_random(const ir::Node& node, const Frame& frame) {
   const std::vector<int64_t> counters = operand("COUNTER");
   std::vector<double> draws(counters.size());
   for (size_t i = 0; i < draws.size(); ++i) draws[i] = formulas::random_uniform(seeds[i], offsets[i], counters[i]);
-  y.write(draws);
+  y.write(draws, node.compute_type);
 }
 
 }  // namespace opgraph::reference

@@ -61,7 +61,7 @@ void run_pointwise(const ir::Node& node, const Frame& frame, const Dims& origin)
       const double number = Number<T>::kIsInteger ? std::clamp(parameter, -0x1p63, 0x1p63 - 1024) : parameter;
       columns.emplace_back(volume(y.dims), static_cast<T>(number));
     }
-    y.write(evaluate(mode, columns));
+    y.write(evaluate(mode, columns), node.compute_type);
   });
 }
 

@@ -79,7 +79,7 @@ void convolve(const ir::Node& node, const Tensor& x, const Tensor& w, const Tens
       }
     }
   } while (advance(plane, planes));
-  result.write(is_fprop ? ys : (is_dgrad ? xs : ws));
+  result.write(is_fprop ? ys : (is_dgrad ? xs : ws), node.compute_type);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ void run_matmul(const ir::Node& node, const Frame& frame) {
         for (int64_t n = 0; n < n_size; ++n) multiply_add(sums[row * n_size + n], a[row * k_size + k], b_ptr[n]);
       }
     }
-    c.write(sums);
+    c.write(sums, node.compute_type);
   });
 }
 

@@ -47,7 +47,7 @@ void run_reduction(const ir::Node& node, const Frame& frame) {
       if (mode == AVG) result /= static_cast<T>(count);
       if (mode == NORM2) result = static_cast<T>(std::sqrt(result));
     }
-    y.write(results);
+    y.write(results, node.compute_type);
   });
 }
 

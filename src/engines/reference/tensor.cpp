@@ -55,9 +55,11 @@ std::vector<T> Tensor::read(const Dims& to_dims, DataType compute_type) const {
 }
 
 template <class T>
-void Tensor::write(const std::vector<T>& numbers) const {
+void Tensor::write(const std::vector<T>& numbers, DataType compute_type) const {
   Dims index(dims.size());
-  for (const T number : numbers) {
+  for (T number : numbers) {
+    if constexpr (std::is_integral_v<T>)
+      number = compute_type == DataType::INT32 ? static_cast<int32_t>(number) : number;
     set(dot(index, strides), number);
     advance(index, dims);
   }
@@ -67,8 +69,8 @@ template double Tensor::get(int64_t) const;
 template int64_t Tensor::get(int64_t) const;
 template std::vector<double> Tensor::read(const Dims&, DataType) const;
 template std::vector<int64_t> Tensor::read(const Dims&, DataType) const;
-template void Tensor::write(const std::vector<double>&) const;
-template void Tensor::write(const std::vector<int64_t>&) const;
+template void Tensor::write(const std::vector<double>&, DataType) const;
+template void Tensor::write(const std::vector<int64_t>&, DataType) const;
 
 Frame::Frame(const ir::Graph& graph, std::span<void* const> arguments) {
   for (const ir::Value& value : graph.values) {

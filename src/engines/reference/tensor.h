@@ -31,8 +31,9 @@ struct Tensor {
   /// `compute_type`.
   template <class T>
   std::vector<T> read(const Dims& to_dims, DataType compute_type) const;
+  /// The results of such a node. Integers wrap round to the size of `compute_type`.
   template <class T>
-  void write(const std::vector<T>& numbers) const;
+  void write(const std::vector<T>& numbers, DataType compute_type) const;
 };
 
 /// The tensors of a graph's values, with the memory of those that are not arguments.

@@ -298,6 +298,8 @@ class ForwardJob final : public Job {
     float amax_o[kTileRowSize] = {};
     for (int64_t i = 0; i < shape.row_size; ++i) {
       RowState& state = partial.states[i];
+      // A row that sees no key has weights of 0, but the values that it met may be infinite.
+      if (state.sum == 0) std::fill_n(partial.o.row(i), shape.col_size, 0.0F);
       const float shrinking = state.raise_max(sink);
       if (sink_) state.sum += std::exp(sink - state.shift());
       if (should_keep_nan_ && state.sum == 0) state.sum = NAN;
