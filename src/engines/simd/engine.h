@@ -1,4 +1,4 @@
-// opgraph's own CPU kernels, in vector code that is chosen at start-up. They run every kind of piece.
+// opgraph's own CPU kernels, in vector code that is chosen at start-up.
 #pragma once
 
 #include "plan/engine.h"

@@ -272,24 +272,6 @@ bool is_one_sweep(const Pass& pass, const Dims& block) {
          std::ranges::none_of(step.slots, is_tiled);
 }
 
-/// In nanoseconds.
-double time_per_element(const Instruction& instruction) {
-  constexpr double kPlain = 0.04;
-  const bool is_narrow = instruction.element_type != instruction.type;
-  switch (instruction.opcode) {
-    case Opcode::APPLY:
-      return is_light(instruction.pointwise) || !is_float(instruction.type) ? kPlain : 0.2;
-    case Opcode::RANDOM:
-      return 3;
-    case Opcode::LOAD:
-    case Opcode::STORE:
-      if (instruction.opcode == Opcode::LOAD && !instruction.operands.empty()) return 0.7;
-      return is_narrow ? 2 * kPlain : kPlain;
-    default:
-      return kPlain;
-  }
-}
-
 }  // namespace
 
 Pass make_pass(const fusion::Loop& loop, const std::vector<int>& sinks, const Dims& block,
@@ -313,14 +295,6 @@ size_t crossing_axis(const Instruction& access, size_t col_axis) {
   if (access.argument < 0 || access.strides.empty() || access.strides[col_axis] <= 1) return kMaxRank;
   const auto found = std::ranges::find(access.strides, 1);
   return found == access.strides.end() ? kMaxRank : found - access.strides.begin();
-}
-
-double arithmetic_time(const fusion::Loop& loop) {
-  double time = 0;
-  for (const Instruction& instruction : loop.body) {
-    time += time_per_element(instruction) * static_cast<double>(loop.size(domain_of(instruction)));
-  }
-  return time / 1000;
 }
 
 }  // namespace opgraph::simd

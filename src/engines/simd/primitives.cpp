@@ -1,7 +1,6 @@
 #include "engines/simd/primitives.h"
 
-#include <cstdlib>
-#include <string_view>
+#include "core/log.h"
 
 namespace opgraph::simd {
 
@@ -22,9 +21,8 @@ std::vector<const Primitives*> runnable_builds() {
 const Primitives& primitives() {
   static const Primitives* const chosen = [] {
     const std::vector<const Primitives*> builds = runnable_builds();
-    const char* name = std::getenv("OPGRAPH_CPU_ISA");
     for (const Primitives* build : builds) {
-      if (name != nullptr && std::string_view(name) == build->name()) return build;
+      if (environment("OPGRAPH_CPU_ISA") == build->name()) return build;
     }
     return builds.back();
   }();

@@ -154,8 +154,7 @@ class BackwardJob final : public Job {
   Matrix load(const Group& group, const Port& port, Head head, Range queries, size_t buffer_idx) const {
     const int64_t col_size = port.dims()[3];
     const Matrix copy = matrix(group, query_byte_offs_[buffer_idx], col_size);
-    if (col_size % 16 != 0) std::fill_n(copy.ptr, queries.size() * copy.row_stride, 0.0F);
-    transfer(copy.view(), port.matrix(group.arguments, head).from(queries.begin, 0), {queries.size(), col_size});
+    copy.load(port.matrix(group.arguments, head).from(queries.begin, 0), {queries.size(), col_size});
     return copy;
   }
 
@@ -207,28 +206,17 @@ class BackwardJob final : public Job {
     }
   }
 
-  static void pack_transposed(const Group& group, const KeyPort& port, Head head, Range keys, const Panels& panels) {
-    port.for_each_run(group.arguments, head, keys, [&](int64_t first, const View& run, int64_t count) {
-      panels.put(0, first, run.transposed(), {panels.depth_size, count});
-    });
-    panels.end_at(keys.size());
-  }
-
   void start_keys(const Group& group, Head head, const KeyBlock& block) const {
     const Panels& transposed = block.scaled_k_transposed;
-    pack_transposed(group, k_, head, block.keys, transposed);
+    k_.pack_transposed(group.arguments, head, block.keys, transposed);
     scale({static_cast<float*>(transposed.ptr), 0}, scale_.number(group.arguments, 1),
           {1, round_up(block.keys.size(), transposed.panel_size) * transposed.depth_size});
-    (k_for_dq_ ? k_for_dq_ : k_)
-        .for_each_run(group.arguments, head, block.keys, [&](int64_t first, const View& run, int64_t count) {
-          block.k.put(first, 0, run, {count, sizes_.qk_col_size});
-        });
-    block.k.end_at(sizes_.qk_col_size);
+    (k_for_dq_ ? k_for_dq_ : k_).pack(group.arguments, head, block.keys, block.k);
     std::fill_n(block.dk.ptr, block.keys.size() * block.dk.row_stride, 0.0F);
   }
 
   void start_values(const Group& group, Head head, const KeyBlock& block) const {
-    pack_transposed(group, v_, head, block.keys, block.v_transposed);
+    v_.pack_transposed(group.arguments, head, block.keys, block.v_transposed);
     std::fill_n(block.dv.ptr, block.keys.size() * block.dv.row_stride, 0.0F);
   }
 

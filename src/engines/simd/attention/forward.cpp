@@ -196,14 +196,8 @@ class ForwardJob final : public Job {
   void attend_packed(const QueryTile& tile, Range keys, const Matrix& q, const Partial& partial) const {
     const Panels k = {DataType::FLOAT, tile.scratch + k_byte_off_, sizes_.qk_col_size};
     const Panels v = {DataType::FLOAT, tile.scratch + v_byte_off_, keys.size()};
-    k_.for_each_run(tile.arguments, tile.first_head, keys, [&](int64_t first, const View& run, int64_t count) {
-      k.put(0, first, run.transposed(), {sizes_.qk_col_size, count});
-    });
-    v_.for_each_run(tile.arguments, tile.first_head, keys, [&](int64_t first, const View& run, int64_t count) {
-      v.put(first, 0, run, {count, sizes_.v_col_size});
-    });
-    k.end_at(keys.size());
-    v.end_at(sizes_.v_col_size);
+    k_.pack_transposed(tile.arguments, tile.first_head, keys, k);
+    v_.pack(tile.arguments, tile.first_head, keys, v);
 
     for (int64_t row_idx = 0; row_idx < tile.row_size(); row_idx += kStripRowSize) {
       const Range rows = {row_idx, std::min(row_idx + kStripRowSize, tile.row_size())};
@@ -223,8 +217,7 @@ class ForwardJob final : public Job {
     const Matrix products = matrix(tile, products_byte_off_, key_block_size_);
     const auto widened = [&](const View& run, int64_t count, int64_t byte_off, int64_t col_size) {
       const Matrix copy = matrix(tile, byte_off, col_size);
-      if (col_size % 16 != 0) std::fill_n(copy.ptr, count * copy.row_stride, 0.0F);
-      transfer(copy.view(), run, {count, col_size});
+      copy.load(run, {count, col_size});
       return copy;
     };
     k_.for_each_run(tile.arguments, tile.first_head, keys, [&](int64_t first, View run, int64_t count) {

@@ -8,6 +8,11 @@ namespace opgraph::simd {
 
 int64_t Matrix::row_stride_for(int64_t col_size) { return (ceil_div(col_size, 16) | 1) * 16; }
 
+void Matrix::load(const View& from, Shape shape) const {
+  if (shape.col_size % 16 != 0) std::fill_n(ptr, shape.row_size * row_stride, 0.0F);
+  transfer(view(), from, shape);
+}
+
 void combine(PointwiseMode mode, const Matrix& x, const Tile& operand, Shape shape) {
   const Tile tiles[] = {x.tile(), x.tile(), operand};
   primitives().formula(DataType::FLOAT, mode)(tiles, shape, nullptr);

@@ -20,6 +20,8 @@ struct Matrix {
   Matrix from(int64_t row_idx, int64_t col_idx = 0) const { return {row(row_idx) + col_idx, row_stride}; }
   View view() const { return floats(ptr, row_stride); }
   Tile tile() const { return {ptr, row_stride, 1}; }
+  /// Copies `from`, with zeros in the rest of each row's last vector.
+  void load(const View& from, Shape shape) const;
 };
 
 /// Tiles that repeat one number everywhere, and one number along each row.

@@ -1,18 +1,14 @@
 #include "engines/simd/attention/port.h"
 
 #include "core/text.h"
+#include "ops/ports.h"
 
 namespace opgraph::simd {
 namespace {
 
 /// Null if the op has no such port, or nothing is on it.
 const ir::Value* value_on(const ir::Graph& piece, const ir::Node& node, std::string_view name) {
-  const auto has = [&](const std::vector<ir::Port>& ports) {
-    return std::ranges::count(ports, name, &ir::Port::name) > 0;
-  };
-  const ir::ValueId id = has(node.op->inputs)    ? node.input(name)
-                         : has(node.op->outputs) ? node.output(name)
-                                                 : ir::kNone;
+  const ir::ValueId id = ops::value_on(node, name);
   return id == ir::kNone ? nullptr : &piece[id];
 }
 
@@ -56,6 +52,20 @@ KeyPort::KeyPort(Sequence& sequence, const ir::Graph& piece, const ir::Node& nod
     : data_(sequence, piece, node, name), table_(sequence, piece, node, concat("PAGE_TABLE_", name)) {
   if (data_) heads_per_head_ = piece[node.input("Q")].dims[1] / data_.dims()[1];
   if (table_) page_size_ = data_.dims()[2];
+}
+
+void KeyPort::pack(Arguments arguments, Head q_head, Range keys, const Panels& panels) const {
+  const int64_t col_size = data_.dims()[3];
+  for_each_run(arguments, q_head, keys,
+               [&](int64_t first, const View& run, int64_t count) { panels.put(first, 0, run, {count, col_size}); });
+  panels.end_at(col_size);
+}
+
+void KeyPort::pack_transposed(Arguments arguments, Head q_head, Range keys, const Panels& panels) const {
+  for_each_run(arguments, q_head, keys, [&](int64_t first, const View& run, int64_t count) {
+    panels.put(0, first, run.transposed(), {panels.depth_size, count});
+  });
+  panels.end_at(keys.size());
 }
 
 View KeyPort::rows_from(Arguments arguments, Head q_head, int64_t key_idx) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "engines/simd/panels.h"
 #include "engines/simd/sequence.h"
 #include "engines/simd/view.h"
 
@@ -63,6 +64,10 @@ class KeyPort {
       key_idx += count;
     }
   }
+
+  /// Packs the right-hand side of a product whose depth runs over the keys; or, transposed, over their features.
+  void pack(Arguments arguments, Head q_head, Range keys, const Panels& panels) const;
+  void pack_transposed(Arguments arguments, Head q_head, Range keys, const Panels& panels) const;
 
  private:
   View rows_from(Arguments arguments, Head q_head, int64_t key_idx) const;

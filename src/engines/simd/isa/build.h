@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engines/simd/isa/chain.h"
+#include "engines/simd/isa/convert.h"
 #include "engines/simd/isa/product.h"
 #include "engines/simd/isa/reduction.h"
 #include "engines/simd/isa/winograd.h"

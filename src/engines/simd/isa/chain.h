@@ -2,7 +2,7 @@
 // that choosing the next link costs little beside carrying it out.
 #pragma once
 
-#include "engines/simd/isa/convert.h"
+#include "engines/simd/isa/copy.h"
 
 namespace opgraph::simd::OPGRAPH_ISA {
 
