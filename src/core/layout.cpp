@@ -103,6 +103,14 @@ std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b) {
   return result;
 }
 
+Dims broadcast_strides(const Dims& dims, Dims strides) {
+  strides.resize(dims.size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
 std::optional<Dims> reshaped_strides(const Dims& dims, const Dims& strides, const Dims& new_dims) {
   Dims result(new_dims.size(), 0);
   if (volume(dims) == 0) return result;

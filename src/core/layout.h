@@ -15,7 +15,7 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, mul
 int64_t volume(const Dims& dims);
 /// Elements from the first to the last, gaps included; 0 for an empty tensor.
 int64_t extent(const Dims& dims, const Dims& strides);
-/// Whether `extent` times `element_bits` fits in 63 bits.
+/// Whether `volume` and `extent`, times `element_bits`, are both below 2^62.
 bool is_addressable(const Dims& dims, const Dims& strides, int element_bits);
 
 // An order lists a tensor's axes from the fastest in memory to the slowest.
@@ -40,6 +40,8 @@ Dims inverse_permutation(const Dims& permutation);
 Dims with_rank(const Dims& dims, size_t rank);
 /// NumPy's broadcasting; nothing if the dims clash.
 std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b);
+/// `strides` with 0 on every axis of size 1, so that the tensor can be read at a shape that it broadcasts to.
+Dims broadcast_strides(const Dims& dims, Dims strides);
 /// Strides that present the same elements, in row-major order, with `new_dims`; nothing if that takes a copy.
 std::optional<Dims> reshaped_strides(const Dims& dims, const Dims& strides, const Dims& new_dims);
 

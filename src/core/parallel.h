@@ -1,4 +1,4 @@
-// The library's only use of CPU threads. They are OpenMP's, so the pool is shared with oneDNN and PyTorch.
+// The threads of opgraph's own CPU kernels. They are OpenMP's, so the pool is shared with oneDNN and PyTorch.
 #pragma once
 
 #include <cstdint>

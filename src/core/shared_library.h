@@ -10,8 +10,8 @@ namespace opgraph {
 
 class SharedLibrary {
  public:
-  /// Opens the first of `names` (such as "libcudnn.so.9") that is already in the process; else the first that the
-  /// loader finds, or that lies under CUDNN_PATH, CUDA_HOME or the toolkit opgraph was built with. It is never closed.
+  /// Opens the first of `names` (such as "libcudnn.so.9") that is already in the process; else the first under
+  /// CUDNN_PATH, on the loader's path, under CUDA_HOME or in the toolkit opgraph was built with. It is never closed.
   /// Declines if there is none.
   explicit SharedLibrary(const std::vector<std::string>& names);
   /// Nothing unless the library is in the process already.

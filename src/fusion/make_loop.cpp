@@ -102,11 +102,7 @@ class Translator {
                             .argument = static_cast<int>(value.uid.value_or(-1)),
                             .alignment = value.alignment};
     if (opcode == Opcode::HOST_SCALAR) return instruction;
-    instruction.strides = value.strides;
-    instruction.strides.resize(value.rank());
-    for (size_t axis = 0; axis < value.rank(); ++axis) {
-      if (value.dims[axis] == 1) instruction.strides[axis] = 0;
-    }
+    instruction.strides = broadcast_strides(value.dims, value.strides);
     return instruction;
   }
 
@@ -170,10 +166,8 @@ class Translator {
         return apply(DIV, {reduce(ReductionMode::ADD, x), constant_like(x, static_cast<double>(loop_.size(axes)))});
       case ReductionMode::NORM1:
         return reduce(ReductionMode::ADD, apply(ABS, {x}));
-      case ReductionMode::NORM2: {
-        const int squares = reduce(ReductionMode::ADD, apply(MUL, {x, x}));
-        return apply(SQRT, {is_float(at(x).type) ? squares : convert(squares, DataType::DOUBLE)});
-      }
+      case ReductionMode::NORM2:
+        return apply(SQRT, {reduce(ReductionMode::ADD, apply(MUL, {x, x}))});
       case ReductionMode::MUL_NO_ZEROS:
         return reduce(ReductionMode::MUL, apply(BINARY_SELECT, {x, constant_like(x, 1), x}));
       default:

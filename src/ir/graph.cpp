@@ -81,6 +81,14 @@ std::vector<ValueId> connected(std::span<const ValueId> ports) {
   return ids;
 }
 
+void rename_ports(Graph& graph, const std::vector<ValueId>& renamed) {
+  for (Node& node : graph.nodes) {
+    for (std::vector<ValueId>* ports : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *ports) id = id == kNone ? id : renamed[id];
+    }
+  }
+}
+
 Uses::Uses(const Graph& graph) : producer(graph.values.size(), kNone), consumers(graph.values.size()) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     for (const ValueId input : graph.nodes[id].inputs) {

@@ -124,6 +124,9 @@ struct Graph {
 /// The values on the connected ports.
 std::vector<ValueId> connected(std::span<const ValueId> ports);
 
+/// Connects `renamed[id]` wherever `id` is connected.
+void rename_ports(Graph& graph, const std::vector<ValueId>& renamed);
+
 /// Who makes and who reads each value.
 struct Uses {
   std::vector<NodeId> producer;                ///< kNone for inputs and constants

@@ -20,7 +20,7 @@ struct Node;
 enum class OpClass {
   VIEW,        ///< names other memory and needs no kernel: reshape, transpose, slice, broadcast, concatenate
   LOOP,        ///< runs inside a fused loop: pointwise, reduction, gather, pad, random
-  ANCHOR,      ///< has kernels of its own, which may take in the loop ops around it: matmul, convolution, attention
+  ANCHOR,      ///< has its own kernels, which may take in nearby loop ops: matmul, convolution, attention, scatter
   COMPOSITE,   ///< always replaced by its decomposition
   COLLECTIVE,  ///< exchanges data with other ranks, so it is never dropped, merged, reordered or fused
 };

@@ -107,8 +107,7 @@ ir::Graph placed_modifier(const ir::Graph& graph, const ir::Node& node) {
   ir::Graph placed{std::vector<ir::Value>(kFirstCapture + captures.size()), modifier.nodes};
   std::vector<ir::ValueId> ids;
   for (ir::Value value : modifier.values) {
-    value.strides = row_major_strides(value.dims);
-    for (size_t axis = 0; axis < value.rank(); ++axis) value.strides[axis] *= value.dims[axis] == 1 ? 0 : 1;
+    value.strides = broadcast_strides(value.dims, row_major_strides(value.dims));
     const int64_t uid = value.is_argument() ? value.uid.value_or(-1) : -1;
     if (uid >= kFirstCapture) {
       value = graph[captures[uid - kFirstCapture]];
@@ -118,11 +117,7 @@ ir::Graph placed_modifier(const ir::Graph& graph, const ir::Node& node) {
     ids.push_back(uid >= 0 ? static_cast<ir::ValueId>(uid) : placed.add({}));
     placed[ids.back()] = std::move(value);
   }
-  for (ir::Node& step : placed.nodes) {
-    for (auto* ports : {&step.inputs, &step.outputs}) {
-      for (ir::ValueId& id : *ports) id = id == ir::kNone ? id : ids[id];
-    }
-  }
+  ir::rename_ports(placed, ids);
   return placed;
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/compute_type.h"
 #include "ops/expression.h"
 #include "ops/inference.h"
 #include "ops/rows.h"
@@ -55,8 +56,7 @@ DataType combining_type(const Expansion& op) {
   const DataType x = op["X"].type();
   const DataType compute_type = op.builder().compute_type();
   if (is_16_bit_float(x) && x == op.output_type("Y") && compute_type == DataType::FLOAT) return x;
-  if (is_float(compute_type) || op.node().get<ReductionMode>("mode") != ReductionMode::AVG) return compute_type;
-  return compute_type == DataType::INT64 ? DataType::DOUBLE : DataType::FLOAT;
+  return op.node().get<ReductionMode>("mode") == ReductionMode::AVG ? float_form(compute_type) : compute_type;
 }
 
 /// Sends `x` in row-major order. Empty tensors are empty on every rank, so none sends them.

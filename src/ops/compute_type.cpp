@@ -10,11 +10,6 @@
 namespace opgraph::ops {
 namespace {
 
-DataType float_form(DataType type) {
-  if (type == DataType::INT32) return DataType::FLOAT;
-  return type == DataType::INT64 ? DataType::DOUBLE : type;
-}
-
 bool has_integer_form(const ir::Graph& graph, const ir::Node& node) {
   if (node.is(kPointwise)) {
     const auto mode = node.get<PointwiseMode>("mode");
@@ -22,7 +17,7 @@ bool has_integer_form(const ir::Graph& graph, const ir::Node& node) {
     return formula(mode).has_integer_form && std::ranges::all_of(formula_parameters(node), is_whole);
   }
   if (node.is(kReduction)) return !is_reduction(node, ReductionMode::AVG) && !is_reduction(node, ReductionMode::NORM2);
-  if (node.is(kMatmul) || is_convolution(node) || node.is(kMoeGroupedMatmul)) {
+  if (is_product(node) || node.is(kMoeGroupedMatmul)) {
     return is_integral(graph[node.inputs[0]].type) && is_integral(graph[node.inputs[1]].type);
   }
   return !node.is(ir::OpClass::COMPOSITE) || node.is(kDiagonalBandMask);
@@ -35,6 +30,11 @@ DataType bitwise_type(const ir::Graph& graph, const ir::Node& node) {
 }
 
 }  // namespace
+
+DataType float_form(DataType type) {
+  if (type == DataType::INT32) return DataType::FLOAT;
+  return type == DataType::INT64 ? DataType::DOUBLE : type;
+}
 
 DataType resolved_compute_type(const ir::Graph& graph, const ir::Node& node) {
   if (node.compute_type != DataType::NOT_SET && !is_boolean(node.compute_type)) {

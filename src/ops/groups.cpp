@@ -5,13 +5,6 @@
 namespace opgraph::ops {
 namespace {
 
-/// The value that leaves a reduction's result as it is.
-double neutral_element(ReductionMode mode) {
-  if (mode == ReductionMode::MIN) return std::numeric_limits<double>::infinity();
-  if (mode == ReductionMode::MAX) return -std::numeric_limits<double>::infinity();
-  return mode == ReductionMode::MUL || mode == ReductionMode::MUL_NO_ZEROS ? 1 : 0;
-}
-
 Expression as_column(const Expression& offsets) {
   return offsets.reshape({volume(offsets.dims()), 1, 1}).in(DataType::INT32);
 }
@@ -22,6 +15,12 @@ Expression group_ends(const Expansion& op, const Expression& begin, int64_t row_
 }
 
 }  // namespace
+
+double neutral_element(ReductionMode mode) {
+  if (mode == ReductionMode::MIN) return std::numeric_limits<double>::infinity();
+  if (mode == ReductionMode::MAX) return -std::numeric_limits<double>::infinity();
+  return mode == ReductionMode::MUL || mode == ReductionMode::MUL_NO_ZEROS ? 1 : 0;
+}
 
 RowGroups::RowGroups(const Expansion& op, std::string_view port, int64_t row_count)
     : begin(clamp(as_column(op[port]), 0, row_count)), end(group_ends(op, begin, row_count)) {}

@@ -16,6 +16,9 @@ struct RowGroups {
   int64_t count() const { return begin.size(0); }
 };
 
+/// The value that leaves a reduction's result as it is.
+double neutral_element(ReductionMode mode);
+
 /// Defines the output of a reduction that has a `Group_offset`.
 void reduce_groups(const Expansion& op);
 

@@ -55,7 +55,7 @@ class Lowering {
     node.compute_type = lowered_compute_type(declared_, declared);
     builder_.stand_in_for(node);
     for (size_t port = 0; port < node.inputs.size(); ++port) node.inputs[port] = operand(declared, port);
-    if (node.is(kMatmul) || is_convolution(node)) restore_operand_types(declared, node);
+    if (is_product(node)) restore_operand_types(declared, node);
     if (node.is(ir::OpClass::VIEW)) {
       deliver(node.outputs[0], logical_view(builder_, node, declared_[declared.inputs[0]]));
     } else if (is_pointwise(node, PointwiseMode::GEN_INDEX)) {

@@ -53,9 +53,9 @@ extern const ir::Op kMatmul;
 extern const ir::Op kConvFprop;
 extern const ir::Op kConvDgrad;
 extern const ir::Op kConvWgrad;
-/// X, INDEX, UPDATES -> Y. "axis", "mode". Y is X with UPDATES[.., i, ..] put (or added) at [.., INDEX[.., i, ..], ..]
-/// for ascending i. Once lowered, INDEX has the dims of UPDATES, which are X's on the other axes. A negative index
-/// counts from the end, and one that is still out of range is skipped.
+/// X, INDEX, UPDATES -> Y. "axis", "mode". Y is X with UPDATES[.., i, ..] put at [.., INDEX[.., i, ..], ..], or
+/// combined by the mode with what is there, for ascending i. Once lowered, INDEX has the dims of UPDATES, which are X's
+/// on the other axes. A negative index counts from the end, and one that is still out of range is skipped.
 extern const ir::Op kScatter;
 
 /// Whether `node` is a pointwise node with that mode.
@@ -70,6 +70,8 @@ inline bool is_reduction(const ir::Node& node, ReductionMode mode) {
 inline bool is_convolution(const ir::Node& node) {
   return node.is(kConvFprop) || node.is(kConvDgrad) || node.is(kConvWgrad);
 }
+
+inline bool is_product(const ir::Node& node) { return node.is(kMatmul) || is_convolution(node); }
 
 /// Whether a loop op addresses input `port` by computed positions, so that the operand must be in memory.
 inline bool is_addressed(const ir::Node& node, size_t port) { return port == 0 && (node.is(kGather) || node.is(kPad)); }

@@ -36,7 +36,7 @@ void remove_dead_code(ir::Graph& graph) {
   for (ir::ValueId id = 0; id < std::ssize(graph.values); ++id) {
     if (is_needed[id]) renamed[id] = live.add(std::move(graph[id]));
   }
-  rename_ports(live, renamed);
+  ir::rename_ports(live, renamed);
   graph = std::move(live);
 }
 

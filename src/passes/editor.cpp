@@ -64,12 +64,4 @@ void Editor::replace(ValueId output, ValueId equal) {
   reader_counts_[equal] += reader_counts_[output];
 }
 
-void rename_ports(ir::Graph& graph, const std::vector<ir::ValueId>& renamed) {
-  for (ir::Node& node : graph.nodes) {
-    for (std::vector<ir::ValueId>* ports : {&node.inputs, &node.outputs}) {
-      for (ir::ValueId& id : *ports) id = id == ir::kNone ? id : renamed[id];
-    }
-  }
-}
-
 }  // namespace opgraph::passes

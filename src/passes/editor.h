@@ -31,7 +31,4 @@ class Editor : public ops::Builder {
   size_t indexed_node_count_ = 0;
 };
 
-/// Connects `renamed[id]` wherever `id` is connected.
-void rename_ports(ir::Graph& graph, const std::vector<ir::ValueId>& renamed);
-
 }  // namespace opgraph::passes

@@ -3,6 +3,7 @@
 #include <limits>
 #include <optional>
 
+#include "ops/groups.h"
 #include "ops/ops.h"
 #include "passes/folding.h"
 
@@ -14,19 +15,7 @@ using ir::kNone;
 using ir::ValueId;
 
 double reduction_of_nothing(ReductionMode mode) {
-  switch (mode) {
-    case ReductionMode::MUL:
-    case ReductionMode::MUL_NO_ZEROS:
-      return 1;
-    case ReductionMode::MIN:
-      return std::numeric_limits<double>::infinity();
-    case ReductionMode::MAX:
-      return -std::numeric_limits<double>::infinity();
-    case ReductionMode::AVG:
-      return std::numeric_limits<double>::quiet_NaN();
-    default:
-      return 0;
-  }
+  return mode == ReductionMode::AVG ? std::numeric_limits<double>::quiet_NaN() : ops::neutral_element(mode);
 }
 
 /// A constant operand as the node sees it.

@@ -124,26 +124,6 @@ ValueId unflatten_product(Editor& editor, const Node& node) {
   return unflattened(editor, node.inputs[0], {dims.begin(), dims.end() - 1}, 0);
 }
 
-ValueId fold_padding(Editor& editor, const Node& node) {
-  const Node* pad = node.is(ops::kConvFprop) ? editor.producer(node.input("X")) : nullptr;
-  if (pad == nullptr || !pad->is(ops::kPad) || pad->get<double>("value") != 0) return kNone;
-  const Dims filter = editor.dims(node.input("W"));
-  const auto dilation = node.get<Dims>("dilation");
-  Node convolution = node;
-  for (const std::string_view side : {"pre_padding", "post_padding"}) {
-    const auto added = pad->get<Dims>(side);
-    auto padding = node.get<Dims>(side);
-    if (added[0] != 0 || added[1] != 0) return kNone;
-    for (size_t axis = 0; axis < padding.size(); ++axis) {
-      padding[axis] += added[axis + 2];
-      if (padding[axis] > dilation[axis] * (filter[axis + 2] - 1)) return kNone;
-    }
-    convolution.set(side, padding);
-  }
-  const ValueId output = node.outputs[0];
-  return editor.add(convolution.set_input("X", pad->input("X")), editor.type(output), editor.dims(output));
-}
-
 ValueId hoist_over_view(Editor& editor, const Node& node) {
   if (!node.is(ops::kPointwise) || volume(editor.dims(node.outputs[0])) == 1) return kNone;
   const std::vector<ValueId> operands = ir::connected(node.inputs);

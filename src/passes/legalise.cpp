@@ -50,7 +50,7 @@ bool decompose(ir::Graph& graph, const std::function<bool(const Node&)>& should_
 bool match_operand_types(ir::Graph& graph, bool may_narrow) {
   bool has_narrowed = false;
   Editor::run(graph, [&](Editor& editor, Node& node) {
-    if (!node.is(ops::kMatmul) && !ops::is_convolution(node)) return false;
+    if (!ops::is_product(node)) return false;
     const DataType a = editor.type(node.inputs[0]);
     const DataType b = editor.type(node.inputs[1]);
     if (a == b || (is_fp8(a) && is_fp8(b)) || (is_byte_integer(a) && is_byte_integer(b))) return false;
@@ -70,7 +70,7 @@ bool match_operand_types(ir::Graph& graph, bool may_narrow) {
 
 bool cast_products_apart(ir::Graph& graph) {
   return ops::rewrite(graph, [](ops::Builder& builder, const Node& node) {
-    if (!node.is(ops::kMatmul) && !ops::is_convolution(node)) return false;
+    if (!ops::is_product(node)) return false;
     const ValueId output = node.outputs[0];
     const DataType type = builder.type(output);
     if (type == builder.compute_type() || (may_keep_precision(type) && type == builder.type(node.inputs[0])))

@@ -15,7 +15,8 @@ void remove_dead_code(ir::Graph& graph);
 /// out, and moves pointwise nodes ahead of the views that would keep them out of their producer's kernel.
 void simplify(ir::Graph& graph);
 
-/// Replaces composite ops, and the anchors that `should_decompose` picks, until none is left.
+/// Replaces composite ops, and the anchors that have an empty operand or that `should_decompose` picks, until none is
+/// left.
 bool decompose(ir::Graph& graph, const std::function<bool(const ir::Node&)>& should_decompose);
 
 /// Gives the two operands of each matmul and convolution one type. If `may_narrow`, a virtual FLOAT operand beside a

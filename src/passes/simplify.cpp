@@ -95,7 +95,7 @@ bool absorb_copies(ir::Graph& graph) {
   }
   size_t id = 0;
   const bool has_changed = ops::rewrite(graph, [&](ops::Builder&, const Node&) -> bool { return is_absorbed[id++]; });
-  rename_ports(graph, renamed);
+  ir::rename_ports(graph, renamed);
   return has_changed;
 }
 

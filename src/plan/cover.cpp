@@ -22,13 +22,13 @@ constexpr size_t kMostSiblings = 3;
 constexpr size_t kMostFusedNodes = 24;
 constexpr NodeId kFarthestNode = 256;
 
-}  // namespace
-
 NodeSet united(const NodeSet& a, const NodeSet& b) {
   NodeSet both;
   std::ranges::set_union(a, b, std::back_inserter(both));
   return both;
 }
+
+}  // namespace
 
 bool contains(const NodeSet& nodes, NodeId id) { return std::ranges::binary_search(nodes, id); }
 
@@ -126,7 +126,7 @@ bool Cover::continues_epilogue(const NodeSet& piece, NodeId id, const Dims& dims
 std::vector<NodeSet> Cover::with_epilogues(const NodeSet& anchors) const {
   std::vector<NodeSet> pieces = {anchors};
   const Node& first = graph_.nodes[anchors[0]];
-  if (!first.is(ops::kMatmul) && !ops::is_convolution(first)) return pieces;
+  if (!ops::is_product(first)) return pieces;
 
   std::set<NodeId> frontier;
   const auto advance = [&](NodeId id) {
@@ -169,7 +169,7 @@ NodeSet Cover::prologue(const NodeSet& anchors, size_t port) const {
 
 std::vector<NodeSet> Cover::pieces_around(NodeId anchor, bool should_try_siblings) const {
   const Node& node = graph_.nodes[anchor];
-  const size_t operand_count = node.is(ops::kMatmul) || ops::is_convolution(node) ? 2 : 0;
+  const size_t operand_count = ops::is_product(node) ? 2 : 0;
   std::vector<NodeSet> all;
   for (const NodeSet& anchors : should_try_siblings ? with_siblings(anchor) : std::vector<NodeSet>{{anchor}}) {
     std::vector<NodeSet> pieces = with_epilogues(anchors);

@@ -37,7 +37,6 @@ class Cover {
   ir::NodeId last_taken_ = 0;
 };
 
-NodeSet united(const NodeSet& a, const NodeSet& b);
 bool contains(const NodeSet& nodes, ir::NodeId id);
 
 }  // namespace opgraph::plan

@@ -4,7 +4,7 @@
 // composite ops and no empty tensors, and is one of:
 //
 //   - loop ops that make one fusion::Loop;
-//   - one anchor alone, two or three matmuls of the same A, or two matmuls whose results the epilogue adds;
+//   - one anchor alone, two or three matmuls of the same A, or two whose results are added, in the piece or after it;
 //   - the same, followed by loop ops (the epilogue). These are pointwise on the anchor's dims, with operands that
 //     broadcast to them, and reductions whose results leave the piece;
 //   - the same, after loop ops that feed nothing but the anchor (the prologue);
@@ -58,6 +58,9 @@ class Notes {
 
 /// The choices that tell one offer from the same engine's others, in an encoding of the engine's own.
 using Knobs = std::vector<int64_t>;
+
+/// A time above that of any other offer for anything.
+inline constexpr double kLastResortTime = 1e9;
 
 /// One way in which an engine would run a piece.
 struct Offer {

@@ -48,7 +48,10 @@ std::string explain(const Plan& plan, Market& market) {
       double& best = rivals.try_emplace(bid.engine->name(), bid.offer.time).first->second;
       best = std::min(best, bid.offer.time);
     }
-    for (const auto& [name, time] : rivals) text += concat("  ", name, ": offered ", fixed(time, 1), " us\n");
+    for (const auto& [name, time] : rivals) {
+      text +=
+          concat("  ", name, ": offered ", time < kLastResortTime ? fixed(time, 1) + " us" : "as a last resort", '\n');
+    }
     for (const std::string& refusal : market.refusals(piece, plan.target)) text += concat("  ", refusal, '\n');
   }
   return text;

@@ -12,8 +12,8 @@ std::optional<Dims> strides_through(const ir::Graph& graph, const ir::Node& view
 /// The order of axes in which a kernel would write `result`, given the strides of its operands.
 Dims natural_order(const ir::Graph& graph, const ir::Node& node, ir::ValueId result);
 
-/// Packed strides for an intermediate that suit the anchors around it and spare its reshapes a copy. Other things being
-/// equal, they are in the `natural` order.
+/// Strides for an intermediate that suit the anchors around it and spare its reshapes a copy. Other things being equal,
+/// they are in the `natural` order. They are packed, except that long misaligned 16-bit rows may be spaced out.
 Dims choose_strides(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id, const Dims& natural);
 
 }  // namespace opgraph::plan

@@ -11,6 +11,14 @@
 namespace opgraph::plan {
 namespace {
 
+/// Whether a filter such as "cudnn,nvrtc" or "-cudnn" admits an engine. An empty one admits all.
+bool is_admitted(std::string_view filter, std::string_view engine) {
+  const std::vector<std::string_view> items = split_list(filter);
+  const auto is_exclusion = [](std::string_view item) { return item.starts_with('-'); };
+  if (std::ranges::count(items, concat('-', engine)) > 0) return false;
+  return std::ranges::count(items, engine) > 0 || std::ranges::all_of(items, is_exclusion);
+}
+
 bool is_concerned(const Engine& engine, const ir::Graph& piece, const Target& target) {
   return engine.device_kind() == target.device.kind &&
          engine.runs_collectives() == piece.nodes.front().is(ir::OpClass::COLLECTIVE);
@@ -25,13 +33,6 @@ std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Tar
 
 uint64_t bid_id(const std::string& fingerprint, const Bid& bid, const Target& target) {
   return hash_bytes(kernel_key(fingerprint, bid, target));
-}
-
-bool is_admitted(std::string_view filter, std::string_view engine) {
-  const std::vector<std::string_view> items = split_list(filter);
-  const auto is_exclusion = [](std::string_view item) { return item.starts_with('-'); };
-  if (std::ranges::count(items, concat('-', engine)) > 0) return false;
-  return std::ranges::count(items, engine) > 0 || std::ranges::all_of(items, is_exclusion);
 }
 
 std::vector<Bid> Market::ask(const Engine& engine, const ir::Graph& piece, const std::string& fingerprint,

@@ -21,9 +21,6 @@ struct Bid {
 std::string kernel_key(const std::string& fingerprint, const Bid& bid, const Target& target);
 uint64_t bid_id(const std::string& fingerprint, const Bid& bid, const Target& target);
 
-/// Whether a filter such as "cudnn,nvrtc" or "-cudnn" admits an engine. An empty one admits all.
-bool is_admitted(std::string_view filter, std::string_view engine);
-
 /// Collects the engines' offers, asking only once about pieces that differ in nothing but names.
 class Market {
  public:

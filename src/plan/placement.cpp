@@ -114,8 +114,7 @@ class Placer {
     homes_.resize(graph_.values.size());
     homes_[id] = home;
     ir::Value& value = graph_[id];
-    for (size_t axis = 0; axis < value.rank(); ++axis) strides[axis] = value.dims[axis] == 1 ? 0 : strides[axis];
-    value.strides = std::move(strides);
+    value.strides = broadcast_strides(value.dims, std::move(strides));
     const ir::Value& owner = graph_[home.owner];
     const int64_t base = owner.is_virtual() ? kUsefulAlignment : std::gcd(owner.alignment, kUsefulAlignment);
     value.alignment = std::gcd(base, byte_size(value.type, home.offset));

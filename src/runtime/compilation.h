@@ -1,4 +1,4 @@
-// A graph on its way from a description to running kernels: the whole of the runtime that src/api drives.
+// A graph on its way from a description to running kernels.
 // Every failure is an Error with the code that the interface specifies.
 #pragma once
 

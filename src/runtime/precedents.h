@@ -8,7 +8,8 @@
 namespace opgraph::runtime {
 
 /// As `Planner::rank`, and the subject's mutex must be held. On a dynamic target, a graph whose arguments are about as
-/// large as those of an earlier one of its outline gets one plan, without a search.
+/// large as those of an earlier one of its outline gets one plan without a search, and a strict one if that has a risky
+/// note.
 std::vector<plan::Plan> rank_plans(const Subject& subject, const plan::Policy& policy, size_t most_plans);
 
 /// Whether a plan for one graph is a good guide for the other, which has its outline.

@@ -96,18 +96,18 @@ void take_convolution(const ir::Graph& piece, const ir::Node& node, Problem& pro
   problem.destination = operand_of(piece, node.is(ops::kConvFprop) ? result : node.input("DY"), order);
 
   Operand& weights = problem.weights;
-  problem.group_count = problem.source.dims[1] / weights.dims[1];
-  if (problem.group_count == 1) return;
-  weights.dims[0] /= problem.group_count;
+  const int64_t group_count = problem.source.dims[1] / weights.dims[1];
+  if (group_count == 1) return;
+  weights.dims[0] /= group_count;
   weights.strides.insert(weights.strides.begin(), weights.dims[0] * weights.strides[0]);
-  weights.dims.insert(weights.dims.begin(), problem.group_count);
+  weights.dims.insert(weights.dims.begin(), group_count);
 }
 
 }  // namespace
 
 Problem make_problem(const ir::Graph& piece) {
   const ir::Node& node = piece.nodes.front();
-  decline_unless(node.is(ops::kMatmul) || ops::is_convolution(node), node.label(), " is not a matmul or a convolution");
+  decline_unless(ops::is_product(node), node.label(), " is not a matmul or a convolution");
   decline_unless(node.compute_type == DataType::FLOAT, node.label(), " computes in ", node.compute_type, ", not FLOAT");
   Problem problem = {.anchor = &node};
   (node.is(ops::kMatmul) ? take_matmul : take_convolution)(piece, node, problem);

@@ -35,7 +35,6 @@ struct Problem {
   Operand destination;
   std::optional<Operand> bias = {};
   std::vector<PostOp> post_ops = {};
-  int64_t group_count = 1;
 };
 
 /// Declines what oneDNN would not compute exactly as declared.

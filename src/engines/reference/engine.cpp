@@ -10,9 +10,6 @@
 namespace opgraph::reference {
 namespace {
 
-/// Microseconds for each node: more than any other engine offers for anything.
-constexpr double kLastResortTime = 1e9;
-
 void run_node(const ir::Graph& graph, const ir::Node& node, const Frame& frame) {
   if (node.is(ops::kPointwise)) return run_pointwise(node, frame);
   if (node.is(ops::kReduction)) return run_reduction(node, frame);
@@ -49,7 +46,8 @@ class ReferenceEngine final : public plan::Engine {
 
   std::vector<plan::Offer> propose(const ir::Graph& piece, const plan::Target& /*target*/) const override {
     // A piece costs less than its nodes apart, which would round the values between them.
-    return {{.label = "interpreted in float64", .time = kLastResortTime * static_cast<double>(piece.nodes.size() + 1)}};
+    return {{.label = "interpreted in float64",
+             .time = plan::kLastResortTime * static_cast<double>(piece.nodes.size() + 1)}};
   }
 
   std::shared_ptr<const plan::Kernel> compile(const ir::Graph& piece, const plan::Knobs& /*knobs*/,

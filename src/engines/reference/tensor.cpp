@@ -17,13 +17,6 @@ int64_t dot(const Dims& index, const Dims& strides) {
   return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
 }
 
-Dims broadcast_strides(const Dims& dims, Dims strides) {
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] == 1) strides[axis] = 0;
-  }
-  return strides;
-}
-
 template <class T>
 T Tensor::get(int64_t element_off) const {
   const uint64_t bits = load_bits(type, data, offset + element_off);

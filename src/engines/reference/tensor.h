@@ -10,8 +10,6 @@ namespace opgraph::reference {
 /// Steps `index` to the next position within `dims`, in row-major order. False once it has wrapped round.
 bool advance(Dims& index, const Dims& dims);
 int64_t dot(const Dims& index, const Dims& strides);
-/// The strides with which a tensor is read at a shape that it broadcasts to.
-Dims broadcast_strides(const Dims& dims, Dims strides);
 
 /// Memory seen as a value. Numbers come and go as double or int64_t.
 struct Tensor {

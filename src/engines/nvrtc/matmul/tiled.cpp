@@ -117,7 +117,7 @@ void emit_factor(ProductSource& source, std::string_view name, const Factor& fac
 
 bool has_product(const ir::Graph& piece) {
   const std::vector<const ir::Node*> anchors = anchors_of(piece);
-  return anchors.size() == 1 && (anchors[0]->is(ops::kMatmul) || ops::is_convolution(*anchors[0]));
+  return anchors.size() == 1 && ops::is_product(*anchors[0]);
 }
 
 std::vector<plan::Offer> propose_tiled(const ir::Graph& piece, const plan::Target& target) {

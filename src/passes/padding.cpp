@@ -1,8 +1,8 @@
-// A loop that reads windows of a padded tensor can test each position itself, and spare the padded copy.
+// What reads windows of a padded tensor can test each position itself, and spare the padded copy.
 #include <algorithm>
 
 #include "ops/ops.h"
-#include "passes/editor.h"
+#include "passes/folding.h"
 #include "passes/passes.h"
 
 namespace opgraph::passes {
@@ -36,6 +36,26 @@ bool slice_before_pad(Editor& editor, const ir::Node& slice) {
 }
 
 }  // namespace
+
+ir::ValueId fold_padding(Editor& editor, const ir::Node& node) {
+  const ir::Node* pad = node.is(ops::kConvFprop) ? editor.producer(node.input("X")) : nullptr;
+  if (pad == nullptr || !pad->is(ops::kPad) || pad->get<double>("value") != 0) return ir::kNone;
+  const Dims filter = editor.dims(node.input("W"));
+  const auto dilation = node.get<Dims>("dilation");
+  ir::Node convolution = node;
+  for (const std::string_view side : {"pre_padding", "post_padding"}) {
+    const auto added = pad->get<Dims>(side);
+    auto padding = node.get<Dims>(side);
+    if (added[0] != 0 || added[1] != 0) return ir::kNone;
+    for (size_t axis = 0; axis < padding.size(); ++axis) {
+      padding[axis] += added[axis + 2];
+      if (padding[axis] > dilation[axis] * (filter[axis + 2] - 1)) return ir::kNone;
+    }
+    convolution.set(side, padding);
+  }
+  const ir::ValueId output = node.outputs[0];
+  return editor.add(convolution.set_input("X", pad->input("X")), editor.type(output), editor.dims(output));
+}
 
 bool pad_after_slicing(ir::Graph& graph) {
   if (!Editor::run(graph, slice_before_pad)) return false;

@@ -1,4 +1,4 @@
-// Restatements of convolutions in the forms that engines run best.
+// Engines run convolutions best on packed, channels-last memory, which may be worth a copy.
 #include <algorithm>
 #include <utility>
 
@@ -11,29 +11,6 @@ namespace {
 
 using ir::Node;
 using ir::ValueId;
-
-bool is_unpadded(const Node& node) {
-  const Dims none(node.get<Dims>("stride").size(), 0);
-  return node.get<Dims>("pre_padding") == none && node.get<Dims>("post_padding") == none;
-}
-
-bool restate_as_matmul(Editor& editor, const Node& node) {
-  if (!node.is(ops::kConvFprop) || !is_unpadded(node)) return false;
-  const Dims filter = editor.dims(node.input("W"));
-  if (volume(filter) != filter[0] * filter[1] || editor.dims(node.input("X"))[1] != filter[1]) return false;
-
-  const ValueId y = node.output("Y");
-  Dims sampled = editor.dims(y);
-  sampled[1] = filter[1];
-  const ValueId x = editor.slice(node.input("X"), Dims(filter.size(), 0), sampled,
-                                 with_rank(node.get<Dims>("stride"), filter.size()));
-  Dims channel_to_back = channels_last_order(filter.size());
-  std::ranges::reverse(channel_to_back);
-  const ValueId weights = editor.transpose(editor.reshape(node.input("W"), {filter[0], filter[1]}));
-  const ValueId product = editor.matmul(editor.transpose(x, channel_to_back), weights, editor.type(y));
-  editor.replace(y, editor.transpose(product, inverse_permutation(channel_to_back)));
-  return true;
-}
 
 bool needs_channels_last_copy(const ir::Value& value) {
   return value.storage == ir::Storage::DEVICE &&
@@ -53,12 +30,6 @@ bool copy_parts(ops::Builder& builder, const Node& concatenation, Predicate shou
 }
 
 }  // namespace
-
-bool convolve_points_by_matmul(ir::Graph& graph) {
-  if (!Editor::run(graph, restate_as_matmul)) return false;
-  simplify(graph);
-  return true;
-}
 
 bool convolve_channels_last(ir::Graph& graph) {
   std::vector<bool> follows_convolution(graph.values.size());
