@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "inspect/diagram.h"
+#include "inspect/markup.h"
 
 namespace opgraph::inspect {
 

@@ -1,4 +1,5 @@
 // A diagram in Graphviz's language.
+#include "inspect/markup.h"
 #include "inspect/pictures.h"
 #include "inspect/words.h"
 

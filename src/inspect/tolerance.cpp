@@ -44,9 +44,10 @@ double typical_magnitude(size_t count, const NumberAt& number_at) {
   return finite_count == 0 ? 0 : static_cast<double>(std::sqrt(sum / finite_count));
 }
 
-}  // namespace
-
+/// The distance from 1 to the next number of a float type; 0 for any other type.
 double epsilon_of(DataType type) { return is_float(type) ? decode(type, encode(type, 1) + 1) - 1 : 0; }
+
+}  // namespace
 
 Tolerance::Tolerance(const ir::Graph& piece, const plan::Offer& offer, DataType result_type)
     : result_epsilon_(epsilon_of(result_type)), least_step_(is_float(result_type) ? decode(result_type, 1) : 0) {

@@ -9,9 +9,6 @@
 
 namespace opgraph::inspect {
 
-/// The distance from 1 to the next number of a float type; 0 for any other type.
-double epsilon_of(DataType type);
-
 /// The elements that are farther from the reference than allowed.
 struct Outliers {
   int64_t count = 0;
