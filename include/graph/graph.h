@@ -77,7 +77,7 @@ class BoundGraph {
  public:
   BoundGraph() = default;
 
-  /// Executes the selected plan.
+  /// Executes the selected plan, unless that has since become one that needs more workspace.
   Status operator()() const;
 
  private:
@@ -90,6 +90,7 @@ class BoundGraph {
   Handle handle_ = Handle::cpu();
   std::vector<void*> pointers_;
   void* workspace_ = nullptr;
+  int64_t workspace_byte_size_ = 0;
 };
 
 class Graph {
@@ -110,7 +111,7 @@ class Graph {
   Graph& set_io_data_type(DataType type);
   Graph& set_intermediate_data_type(DataType type);
   Graph& set_compute_data_type(DataType type);
-  /// Compiles kernels that serve other shapes too (see docs/shapes.md), and leaves dims and strides out of `key`.
+  /// Compiles kernels that serve other shapes too (see docs/shapes.md), and leaves the tensors' shapes out of `key`.
   Graph& set_dynamic_shape_enabled(bool is_enabled);
   /// Compiles such kernels for the dims and strides that `execute` will replace. Without it, the first such call does.
   Graph& set_override_shape_enabled(bool is_enabled);
@@ -268,7 +269,8 @@ class Graph {
   /// If it passes, so does `build_plans`.
   Status check_support();
   Status check_support(const Handle& handle);
-  /// Builds the first plan that passes the filters, or all that do, and selects the first.
+  /// Builds the first plan that passes the filters, or all that do, and selects the first. Unless `policy` is ALL,
+  /// a plan that is selected already stays so.
   Status build_plans(BuildPlanPolicy policy = BuildPlanPolicy::HEURISTICS_CHOICE, bool is_multithreaded = false);
   Status build_plans(const Handle& handle, BuildPlanPolicy policy = BuildPlanPolicy::HEURISTICS_CHOICE,
                      bool is_multithreaded = false);
@@ -286,6 +288,9 @@ class Graph {
   int64_t get_execution_plan_count() const;
   /// -1 until a plan is built.
   int64_t get_selected_plan_index() const;
+  /// Whether plans are listed, and the graph is as it was planned: no node has been added, and its settings and its
+  /// tensors' shapes, types, uids and outputs are the same. `execute` does not ask; `run` builds again if not.
+  bool has_current_plans() const;
   Status get_plan_name(std::string& name) const;
   Status get_plan_name_at_index(int64_t index, std::string& name) const;
   Status get_behavior_notes(std::vector<BehaviorNote>& notes) const;
@@ -365,7 +370,8 @@ class Graph {
   /// calls still supply every argument.
   Status prepare(const Handle& handle, const TensorMap& constants);
   Status prepare(const Handle& handle, const UidMap& constants);
-  /// Builds if need be, allocates the workspace and each output that `pack` lacks, and executes.
+  /// Builds if need be, allocates the workspace and each output that `pack` lacks, and executes. Only then
+  /// do the new outputs replace those in `outputs`, so the old ones may be inputs.
   Status run(const Handle& handle, const TensorMap& pack, std::unordered_map<TensorPtr, Buffer>& outputs);
 
   /// Times the built plans, keeps those that run, fastest first, and selects the first. It writes the outputs,

@@ -8,6 +8,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "bindings.h"
+
 #if defined(DLPACK_MAJOR_VERSION) && DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 3
 #define OPGRAPH_HAS_DLPACK_EXCHANGE
 #endif
@@ -64,11 +66,15 @@ Array read_numpy(py::handle object, Layout* layout) {
   array.address = view.buf;
   array.byte_size = forward_extent(dims, view.strides, view.itemsize);
   array.is_read_only = view.readonly != 0;
+  const Py_ssize_t element_size = std::max<Py_ssize_t>(view.itemsize, 1);
+  bool has_whole_strides = true;
   for (size_t axis = 0; layout && axis < dims.size(); ++axis) {
     layout->dims.push_back(dims[axis]);
-    layout->strides.push_back(view.strides[axis] / std::max<Py_ssize_t>(view.itemsize, 1));
+    layout->strides.push_back(view.strides[axis] / element_size);
+    has_whole_strides = has_whole_strides && (dims[axis] <= 1 || view.strides[axis] % element_size == 0);
   }
   PyBuffer_Release(&view);
+  if (!has_whole_strides) throw py::value_error("this array's strides are not whole elements; pass a copy of it");
   return array;
 }
 
@@ -231,8 +237,17 @@ Reader reader_for(py::handle object) {
   return reader;
 }
 
+/// PyTorch may put off a conjugation or a negation, and the memory then holds other numbers than the tensor.
+void check_resolved(py::handle tensor) {
+  for (const std::string change : {"conj", "neg"}) {
+    if (tensor.attr(("is_" + change).c_str())().cast<bool>())
+      throw py::value_error(join("this tensor is a lazy view; pass its resolve_", change, "()"));
+  }
+}
+
 Array read_object(py::handle object, void* stream, Layout* layout) {
   const Reader reader = reader_for(object);
+  if (layout && reader.kind == Reader::TORCH) check_resolved(object);
   if (reader.describe) {
     DLTensor tensor;
     if (reader.describe(object.ptr(), &tensor) == 0)
@@ -255,6 +270,13 @@ std::optional<Array> read_array(py::handle object, void* stream, Layout* layout)
   Array array = read_object(object, stream, layout);
   if (array.memory == Memory::UNKNOWN) return std::nullopt;
   return array;
+}
+
+Array read_or_raise(py::handle object, Layout* layout) {
+  std::optional<Array> array = read_array(object, nullptr, layout);
+  if (!array)
+    throw py::value_error(join("this ", Py_TYPE(object.ptr())->tp_name, " is not an array in host or CUDA memory"));
+  return std::move(*array);
 }
 
 bool is_pinned(const Array& array) {

@@ -40,6 +40,8 @@ struct Layout {
 /// Reads an address, a NumPy array, a PyTorch tensor or any DLPack object; nothing if `object` is none of these.
 /// A DLPack producer is asked to make its data ready for `stream`.
 std::optional<Array> read_array(py::handle object, void* stream = nullptr, Layout* layout = nullptr);
+/// The same, but raises ValueError if it is none.
+Array read_or_raise(py::handle object, Layout* layout = nullptr);
 
 /// Whether a host tensor of PyTorch's is pinned, which `read_array` does not spend the time to ask.
 bool is_pinned(const Array& array);

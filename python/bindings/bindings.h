@@ -22,6 +22,8 @@ void bind_tensor(py::module_& module);
 void bind_building(py::module_& module, GraphClass& graph);
 void bind_operations(GraphClass& graph);
 void bind_execution(py::module_& module, GraphClass& graph);
+void bind_buffers(py::module_& module);
+void bind_causal_conv1d(py::module_& module);
 void bind_inspection(py::module_& module, GraphClass& graph);
 
 /// Throws what becomes the Python exception for the status's code. It does not need the GIL.

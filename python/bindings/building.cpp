@@ -106,6 +106,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
       .def_readonly("min_value", &Knob::minValue)
       .def_readonly("stride", &Knob::stride);
   graph.def("get_execution_plan_count", &Graph::get_execution_plan_count)
+      .def("has_current_plans", &Graph::has_current_plans)
       .def("get_selected_plan_index", &Graph::get_selected_plan_index)
       .def("get_plan_name_at_index", indexed_query(&Graph::get_plan_name_at_index))
       .def("get_behavior_notes", graph_query(&Graph::get_behavior_notes))

@@ -1,12 +1,10 @@
 // Running a built graph.
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <tuple>
 #include <utility>
 
 #include "array.h"
-#include "graph/causal_conv1d.h"
 #include "pack.h"
 
 namespace opgraph::python {
@@ -80,13 +78,15 @@ class Bound {
       : graph_(std::move(graph)), handle_(std::move(handle)) {
     check(graph_->get_workspace_size(workspace_byte_size_));
     pack_ = read_pack({*graph_, *handle_}, buffers, workspace);
-    for (const Argument& argument : graph_->arguments()) byte_sizes_.push_back(argument.byte_size);
+    arguments_ = graph_->arguments();
   }
 
   void operator()() const {
-    const std::vector<Argument>& arguments = graph_->arguments();
-    const auto fits = [](const Argument& argument, int64_t byte_size) { return argument.byte_size == byte_size; };
-    if (!std::equal(arguments.begin(), arguments.end(), byte_sizes_.begin(), byte_sizes_.end(), fits) ||
+    const auto is_same = [](const Argument& a, const Argument& b) {
+      return a.tensor == b.tensor && a.storage_type == b.storage_type && a.is_output == b.is_output &&
+             a.byte_size == b.byte_size;
+    };
+    if (!std::ranges::equal(graph_->arguments(), arguments_, is_same) ||
         graph_->get_workspace_size() > workspace_byte_size_) {
       raise({ErrorCode::INVALID_VARIANT_PACK, "the graph or its plan has changed since bind; bind it again"});
     }
@@ -97,40 +97,18 @@ class Bound {
   std::shared_ptr<Graph> graph_;
   std::shared_ptr<Handle> handle_;
   Pack pack_;
-  std::vector<int64_t> byte_sizes_;
+  std::vector<Argument> arguments_;
   int64_t workspace_byte_size_ = 0;
 };
 
-Array read_or_raise(const py::object& object, Layout* layout) {
-  std::optional<Array> array = read_array(object, nullptr, layout);
-  if (!array)
-    throw py::value_error(join("this ", Py_TYPE(object.ptr())->tp_name, " is not an array in host or CUDA memory"));
-  return std::move(*array);
-}
-
-/// Dims, strides, type, and whether it is in host memory.
-auto describe_array(const py::object& object) {
-  Layout layout;
-  const Array array = read_or_raise(object, &layout);
-  return std::tuple(std::move(layout.dims), std::move(layout.strides), array.type, array.memory == Memory::HOST);
-}
-
-/// Device memory, for the array libraries that have none.
-void bind_buffer(py::module_& module) {
-  py::class_<Buffer>(module, "Buffer")
-      .def(py::init([](const Handle& handle, int64_t byte_size) {
-        Buffer buffer;
-        check(buffer.allocate(handle, byte_size));
-        return buffer;
-      }))
-      .def_property_readonly("address", [](const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); })
-      .def("copy_from_host",
-           [](Buffer& buffer, uintptr_t from) {
-             check_without_gil([&] { return buffer.copy_from_host(from_address(from)); });
-           })
-      .def("copy_to_host", [](Buffer& buffer, uintptr_t to) {
-        check_without_gil([&] { return buffer.copy_to_host(from_address(to)); });
-      });
+/// The arguments that `buffers` has an entry for, each with that.
+std::vector<std::pair<Argument, py::object>> given_buffers(const Graph& graph, const py::dict& buffers) {
+  std::vector<std::pair<Argument, py::object>> given;
+  for (size_t position = 0; const py::object& entry : match_entries(graph, buffers)) {
+    if (entry) given.emplace_back(graph.arguments()[position], entry);
+    ++position;
+  }
+  return given;
 }
 
 /// What `execute` would take from these buffers if they were on its device: an address and a size for each.
@@ -145,47 +123,16 @@ std::vector<std::pair<uintptr_t, int64_t>> check_host_buffers(const Graph& graph
   return spans;
 }
 
-template <size_t kCount>
-std::array<void*, kCount> from_addresses(const std::array<uintptr_t, kCount>& addresses) {
-  std::array<void*, kCount> pointers{};
-  std::transform(addresses.begin(), addresses.end(), pointers.begin(), from_address<>);
-  return pointers;
-}
-
-void conv1d_forward(const CausalConv1d& conv, const Handle& handle, const std::array<uintptr_t, 4>& addresses) {
-  check_without_gil([&] {
-    const auto [x, w, bias, y] = from_addresses(addresses);
-    return conv.forward(handle, x, w, bias, y);
-  });
-}
-
-void conv1d_backward(const CausalConv1d& conv, const Handle& handle, const std::array<uintptr_t, 7>& addresses,
-                     DataType gradient_type) {
-  check_without_gil([&] {
-    const auto [x, w, bias, dy, dx, dw, dbias] = from_addresses(addresses);
-    return conv.backward(handle, x, w, bias, dy, dx, dw, dbias, gradient_type);
-  });
-}
-
 }  // namespace
 
 void bind_execution(py::module_& module, GraphClass& graph) {
   py::class_<Bound>(module, "bound_graph", "A graph with checked buffers, from `pygraph.bind`. Call it to execute.")
       .def(py::init<std::shared_ptr<Graph>, std::shared_ptr<Handle>, const py::dict&, const py::object&>())
       .def("__call__", &Bound::operator());
-  py::class_<CausalConv1d>(module, "CausalConv1d")
-      .def(py::init<int64_t, int64_t, int64_t, int64_t, DataType, PointwiseMode>())
-      .def("forward", &conv1d_forward)
-      .def("backward", &conv1d_backward);
-  bind_buffer(module);
-  module.def("describe_array", &describe_array);
-  module.def("_get_data_ptr", [](const py::object& object) {
-    return reinterpret_cast<uintptr_t>(read_or_raise(object, nullptr).address);
-  });
   graph.def("execute", &execute)
       .def("execute_pointers", &execute_pointers)
       .def("workspace_size", &workspace_size)
-      .def("find_argument", &find_argument)
+      .def("given_buffers", &given_buffers)
       .def("check_host_buffers", &check_host_buffers)
       .def("prepare", &prepare)
       .def("autotune", &autotune)

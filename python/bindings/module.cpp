@@ -84,7 +84,7 @@ void bind_communicator(py::module_& module) {
           [](int rank, int size, const std::string& id, int device_index) {
             return checked(Communicator::nccl(rank, size, id, device_index));
           },
-          py::call_guard<py::gil_scoped_release>())
+          py::call_guard<GilRelease>())
       .def_property_readonly("rank", &Communicator::rank)
       .def_property_readonly("size", &Communicator::size);
   module.def("make_nccl_id", &make_nccl_id,
@@ -180,6 +180,8 @@ PYBIND11_MODULE(_compiled_module, module) {
   bind_building(module, graph);
   bind_operations(graph);
   bind_execution(module, graph);
+  bind_buffers(module);
+  bind_causal_conv1d(module);
   bind_inspection(module, graph);
 }
 

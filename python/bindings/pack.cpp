@@ -80,6 +80,13 @@ std::optional<size_t> find_uid(const std::vector<Argument>& arguments, int64_t u
   return found - arguments.begin();
 }
 
+/// Null unless the key is a graph tensor.
+const Tensor* as_tensor(py::handle key) {
+  static const py::handle tensor_class = py::type::of<Tensor>();
+  const bool is_tensor = PyObject_TypeCheck(key.ptr(), reinterpret_cast<PyTypeObject*>(tensor_class.ptr()));
+  return is_tensor ? &key.cast<const Tensor&>() : nullptr;
+}
+
 std::optional<size_t> find_name(const std::vector<Argument>& arguments, const std::string& name) {
   std::optional<size_t> found;
   for (size_t position = 0; position < arguments.size(); ++position) {
@@ -92,39 +99,50 @@ std::optional<size_t> find_name(const std::vector<Argument>& arguments, const st
   return found;
 }
 
-}  // namespace
+struct Match {
+  std::optional<size_t> position;
+  bool is_stand_in =
+      false;  ///< another graph's tensor with the same uid, which is all that a loaded graph has to go by
+};
 
-Status Call::workspace_size(int64_t& byte_size) const {
-  const auto& [uids, dims, strides] = overrides;
-  if (uids.empty() && dims.empty() && strides.empty()) {
-    return plan ? graph.get_workspace_size_plan_at_index(*plan, byte_size) : graph.get_workspace_size(byte_size);
+Match find_argument(const std::vector<Argument>& arguments, py::handle key) {
+  if (const Tensor* tensor = as_tensor(key)) {
+    const auto position = tensor->has_uid() ? find_uid(arguments, tensor->get_uid()) : std::nullopt;
+    return {position, position && arguments[*position].tensor.get() != tensor};
   }
-  return plan ? graph.get_workspace_size_plan_at_index(handle, *plan, byte_size, uids, dims, strides)
-              : graph.get_workspace_size(handle, byte_size, uids, dims, strides);
-}
-
-std::optional<size_t> find_argument(const Graph& graph, py::handle key) {
-  static const py::handle tensor_class = py::type::of<Tensor>();
-  if (PyObject_TypeCheck(key.ptr(), reinterpret_cast<PyTypeObject*>(tensor_class.ptr()))) {
-    const auto& tensor = key.cast<const Tensor&>();
-    return tensor.has_uid() ? find_uid(graph.arguments(), tensor.get_uid()) : std::nullopt;
-  }
-  if (PyIndex_Check(key.ptr()) != 0) return find_uid(graph.arguments(), key.cast<int64_t>());
-  if (py::isinstance<py::str>(key)) return find_name(graph.arguments(), key.cast<std::string>());
-  if (key.is_none()) return std::nullopt;
+  if (PyIndex_Check(key.ptr()) != 0) return {find_uid(arguments, key.cast<int64_t>())};
+  if (py::isinstance<py::str>(key)) return {find_name(arguments, key.cast<std::string>())};
+  if (key.is_none()) return {};
   throw py::type_error(
       join("a key of a variant pack must be a graph tensor, a uid or a name, not ", Py_TYPE(key.ptr())->tp_name));
 }
 
+}  // namespace
+
+Status Call::workspace_size(int64_t& byte_size) const {
+  const auto& [uids, dims, strides] = overrides;
+  return plan ? graph.get_workspace_size_plan_at_index(handle, *plan, byte_size, uids, dims, strides)
+              : graph.get_workspace_size(handle, byte_size, uids, dims, strides);
+}
+
+std::vector<py::object> match_entries(const Graph& graph, const py::dict& buffers) {
+  std::vector<py::object> entries(graph.arguments().size());
+  for (const auto& [key, value] : buffers) {
+    const auto [position, is_stand_in] = find_argument(graph.arguments(), key);
+    if (position && !(is_stand_in && entries[*position]))
+      entries[*position] = py::reinterpret_borrow<py::object>(value);
+  }
+  return entries;
+}
+
 Pack read_entries(const Call& call, const py::dict& buffers) {
   const std::vector<Argument>& arguments = call.graph.arguments();
-  Pack pack{.pointers = std::vector<void*>(arguments.size()), .owners = std::vector<py::object>(arguments.size() + 1)};
-  for (const auto& [key, value] : buffers) {
-    const std::optional<size_t> position = find_argument(call.graph, key);
-    if (!position) continue;
-    Array array = read_argument(arguments[*position], value, call);
-    pack.pointers[*position] = array.address;
-    pack.owners[*position] = std::move(array.owner);
+  Pack pack{.pointers = std::vector<void*>(arguments.size()), .owners = match_entries(call.graph, buffers)};
+  for (size_t position = 0; position < arguments.size(); ++position) {
+    if (!pack.owners[position]) continue;
+    Array array = read_argument(arguments[position], pack.owners[position], call);
+    pack.pointers[position] = array.address;
+    pack.owners[position] = std::move(array.owner);
   }
   return pack;
 }
@@ -138,7 +156,7 @@ Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace) 
     const Argument scratch{.is_output = true, .byte_size = least_workspace_size(call)};
     Array array = read_argument(scratch, workspace, {call.graph, call.handle});
     pack.workspace = array.address;
-    pack.owners.back() = std::move(array.owner);
+    pack.workspace_owner = std::move(array.owner);
   }
   return pack;
 }

@@ -27,20 +27,20 @@ struct Call {
 };
 
 struct Pack {
-  std::vector<void*> pointers;  ///< in the order of Graph::arguments
+  std::vector<void*> pointers;     ///< in the order of Graph::arguments
+  std::vector<py::object> owners;  ///< of each pointer; null if it was not given
   void* workspace = nullptr;
-  std::vector<py::object> owners;  ///< of each pointer (null if it was not given), then of the workspace
+  py::object workspace_owner = {};
 };
 
-/// The keys of `buffers` are tensors, uids or names. Raises ValueError, naming the tensor, if a buffer is on the wrong
-/// device, too small, of another float type, or read-only where it would be written.
+/// The value of `buffers` for each argument, or null. Its keys are tensors, uids or names.
+std::vector<py::object> match_entries(const Graph& graph, const py::dict& buffers);
+/// Raises ValueError, naming the tensor, if a buffer is on the wrong device, too small, of another float type, or
+/// read-only where it would be written.
 Pack read_entries(const Call& call, const py::dict& buffers);
 /// The same for a whole call: no buffer may be missing.
 Pack read_pack(const Call& call, const py::dict& buffers, py::handle workspace);
 /// The pointers that were given.
 UidMap by_uid(const Graph& graph, const Pack& pack);
-
-/// The position of the argument that a variant pack's key stands for; nothing if the graph does not need it.
-std::optional<size_t> find_argument(const Graph& graph, py::handle key);
 
 }  // namespace opgraph::python

@@ -45,7 +45,7 @@ class Building:
         self._graph.check_support()
 
     def build_plans(self, policy: build_plan_policy = build_plan_policy.HEURISTICS_CHOICE) -> None:
-        """Compile the first plan that passes the filters, or all that do, and select the first."""
+        """Compile the first plan that passes the filters, unless one is selected; or all that do. Select the first."""
         self._graph.build_plans(policy)
 
     def build_plan_at_index(self, index: int) -> None:
@@ -61,7 +61,7 @@ class Building:
             self.build_plans()
 
     def key(self) -> int:
-        """A hash of the description. With dynamic shapes it leaves out dims and strides."""
+        """A hash of the description. With dynamic shapes it leaves out the tensors' dims and strides."""
         return self._graph.key()
 
     def explain(self, index: int | None = None) -> str:
@@ -135,12 +135,12 @@ class Building:
         return self._graph.get_engine_and_knobs_at_index(index)
 
     def _plan_if_needed(self) -> None:
-        if self.get_execution_plan_count() == 0:
+        if not self._graph.has_current_plans():
             self.build_operation_graph()
             self.create_execution_plans([heur_mode.A])
 
     def _build_if_needed(self) -> None:
         with self._build_lock:
+            self._plan_if_needed()
             if self._graph.get_selected_plan_index() < 0:
-                self._plan_if_needed()
                 self.build_plans()

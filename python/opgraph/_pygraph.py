@@ -6,6 +6,7 @@ Its other methods are in `_operations`, `_building`, `_executing` and `_inspecti
 from __future__ import annotations
 
 import json
+import numbers
 import os
 import threading
 import weakref
@@ -133,6 +134,8 @@ class pygraph(Operations, Inspecting):
         if not hasattr(input, "__dlpack__"):
             raise TypeError(f"tensor_like needs a graph tensor or an array, not this {type(input).__name__}")
         dims, strides, element_type, is_on_host = compiled.describe_array(input)
+        if element_type == NOT_SET:
+            raise TypeError(f"opgraph has no type like this array's {getattr(input, 'dtype', 'elements')}")
         if element_type == data_type.FP4_E2M1 and str(getattr(input, "dtype", "")).endswith("_x2"):
             dims = [dim * 2 if stride == 1 and dim > 1 else dim for dim, stride in zip(dims, strides, strict=True)]
             strides = [stride if stride == 1 else stride * 2 for stride in strides]
@@ -145,7 +148,11 @@ class pygraph(Operations, Inspecting):
         """A tensor that stores its one value, and so needs no buffer. By default it is FLOAT, INT32 or INT64."""
         if not hasattr(value, "__float__"):
             raise TypeError(f"tensor_scalar needs a number, not this {type(value).__name__}")
+        if isinstance(value, numbers.Integral):
+            value = int(value)
         element_type = _literal_type(value) if data_type is None else _library_type(data_type)
+        if element_type == compiled.data_type.INT64 and isinstance(value, int) and not -(2**63) <= value < 2**63:
+            raise ValueError(f"INT64 cannot hold {value}")
         return self._graph.scalar(value, element_type, scalar_type)
 
     def query_tensor_attributes_of_uid(self, uid: int) -> Tensor:

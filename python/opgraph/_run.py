@@ -30,7 +30,7 @@ def _long_axes(dims: list[int], strides: list[int]) -> list[tuple[int, int]]:
 
 def _would_be_misread(argument: Argument, dims: list[int], element_type: data_type) -> bool:
     """An integer array may hold bits. With the declared dims, for a type that every library has, it holds numbers."""
-    is_other = element_type in _WIDE_INTEGERS and element_type != argument.storage_type
+    is_other = element_type in (*_WIDE_INTEGERS, data_type.NOT_SET) and element_type != argument.storage_type
     return is_other and argument.storage_type in _COMMON_TYPES and dims == argument.tensor.get_dim()
 
 
@@ -42,7 +42,8 @@ def _check_layout(argument: Argument, array: object) -> None:
         raise ValueError(f"{label} needs an array, but was given this {type(array).__name__}")
     dims, strides, element_type, _ = describe_array(array)
     if _would_be_misread(argument, dims, element_type):
-        raise ValueError(f"{label} is declared {argument.storage_type.name}, but its array holds {element_type.name}")
+        held = getattr(array, "dtype", "another type") if element_type == data_type.NOT_SET else element_type.name
+        raise ValueError(f"{label} is declared {argument.storage_type.name}, but its array holds {held}")
     has_same_elements = element_type == argument.storage_type != data_type.FP4_E2M1
     if argument.is_size_exempt or not has_same_elements or strides == [1] or 0 in dims:
         return
@@ -57,17 +58,12 @@ def complete(graph: Graph, handle: Handle, buffers: Mapping[Any, Any]) -> tuple[
     """The buffers' array library, a pack with them and new arrays for the outputs that they lack, and those outputs."""
     if not isinstance(buffers, Mapping):
         raise TypeError(f"the inputs must map tensors, uids or names to arrays, not be this {type(buffers).__name__}")
-    arguments = graph.arguments()
-    given: list[tuple[Argument, Any]] = [
-        (arguments[position], array)
-        for key, array in buffers.items()
-        if (position := graph.find_argument(key)) is not None
-    ]
+    given = graph.given_buffers(dict(buffers))
     for argument, array in given:
         _check_layout(argument, array)
     arrays = arrays_like((array for _, array in sorted(given, key=lambda entry: entry[0].is_on_host)), handle)
     pack = {argument.tensor: array for argument, array in given}
-    missing = [argument for argument in arguments if argument.is_output and argument.tensor not in pack]
+    missing = [argument for argument in graph.arguments() if argument.is_output and argument.tensor not in pack]
     pack |= {argument.tensor: arrays.output(argument) for argument in missing}
     return arrays, pack, missing
 

@@ -36,10 +36,24 @@ Modifier run_callbacks(const Node& declared, const ir::Description& description,
   return {GraphState::of(*graph).declaration.nodes, {score_in, score_out, gradient_in, gradient_out}};
 }
 
+/// A callback may print its outer graph, which must not run it again.
+class InCallback {
+ public:
+  explicit InCallback(Declaration& declaration) : flag_(declaration.is_in_callback) { flag_ = true; }
+  InCallback(const InCallback&) = delete;
+  InCallback& operator=(const InCallback&) = delete;
+  ~InCallback() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
 }  // namespace
 
 void run_score_modifiers(Declaration& declaration) {
   if (std::ranges::none_of(declaration.nodes, &Node::has_callbacks)) return;
+  require(!declaration.is_in_callback, ErrorCode::INVALID_VALUE, "a score modifier of the graph is still running");
+  const InCallback scope(declaration);
   ir::Description description = translate(declaration).description;
   ops::infer(description);
   // A callback may add to the outer graph, so no reference to a node is held while it runs.

@@ -35,6 +35,7 @@ struct Declaration {
   ir::Settings settings;
   std::vector<TensorPtr> tensors;  ///< those of `Graph::tensor`; the nodes hold the others
   std::vector<Node> nodes;
+  bool is_in_callback = false;
 };
 
 /// A declaration at one moment, in the IR.

@@ -121,6 +121,10 @@ Status Graph::create_execution_plans(const std::vector<HeurMode>& modes) {
   });
 }
 
+bool Graph::has_current_plans() const {
+  return get_execution_plan_count() > 0 && !state_->plans->is_outdated(state_->declaration);
+}
+
 Status Graph::check_support() {
   return guarded(GRAPH_EXECUTION_PLAN_CREATION_FAILED,
                  [&] { state_->plans_or_fail(GRAPH_EXECUTION_PLAN_CREATION_FAILED).first_supported(state_->limits); });

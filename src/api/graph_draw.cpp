@@ -16,17 +16,11 @@ ir::Graph declared_graph(const api::Declaration& declaration) {
   return std::move(description.graph);
 }
 
-/// A graph may have grown since it was planned.
-bool has_whole_plan(const api::GraphState& state) {
-  return state.plans && state.plans->count() > 0 &&
-         state.plans->compilation().description().graph.nodes.size() == state.declaration.nodes.size();
-}
-
 Status draw(const api::GraphState& state, bool should_partition, std::string (*write)(const inspect::Diagram&),
             std::string& picture) {
   return api::guarded(ErrorCode::INVALID_VALUE, [&] {
     const std::string& name = state.declaration.settings.name;
-    if (should_partition && has_whole_plan(state)) {
+    if (should_partition) {
       const int64_t index = std::max<int64_t>(state.plans->selected_index(), 0);
       picture = write(inspect::diagram_of(state.plans->compilation().plan(index), name));
     } else {
@@ -38,11 +32,11 @@ Status draw(const api::GraphState& state, bool should_partition, std::string (*w
 }  // namespace
 
 Status Graph::to_dot(std::string& dot, bool should_partition) const {
-  return draw(*state_, should_partition, inspect::to_dot, dot);
+  return draw(*state_, should_partition && has_current_plans(), inspect::to_dot, dot);
 }
 
 Status Graph::to_svg(std::string& svg, bool should_partition) const {
-  return draw(*state_, should_partition, inspect::to_svg, svg);
+  return draw(*state_, should_partition && has_current_plans(), inspect::to_svg, svg);
 }
 
 Status Graph::workspace_to_svg(std::string& svg) const {

@@ -196,15 +196,22 @@ Status Graph::bind(const Handle& handle, const UidMap& pack, void* workspace, Bo
 
 BoundGraph::BoundGraph(std::shared_ptr<const api::Plans> plans, const Handle& handle, std::vector<void*> pointers,
                        void* workspace)
-    : plans_(std::move(plans)), handle_(handle), pointers_(std::move(pointers)), workspace_(workspace) {}
+    : plans_(std::move(plans)),
+      handle_(handle),
+      pointers_(std::move(pointers)),
+      workspace_(workspace),
+      workspace_byte_size_(plans_->selected().workspace_byte_size()) {}
 
 Status BoundGraph::operator()() const {
   return guarded(GRAPH_EXECUTION_FAILED, [&] {
     if (!plans_) fail(GRAPH_EXECUTION_FAILED, "nothing is bound: call Graph::bind first");
-    plans_->selected().execute({.queue = HandleAccess::queue(handle_),
-                                .arguments = pointers_,
-                                .workspace = workspace_,
-                                .observer = inspect::standing_observer()});
+    const runtime::Executable& executable = plans_->selected();
+    require(executable.workspace_byte_size() <= workspace_byte_size_, INVALID_VARIANT_PACK,
+            "the selected plan needs more workspace than the one that was bound; bind the graph again");
+    executable.execute({.queue = HandleAccess::queue(handle_),
+                        .arguments = pointers_,
+                        .workspace = workspace_,
+                        .observer = inspect::standing_observer()});
   });
 }
 
@@ -218,18 +225,21 @@ Status Graph::prepare(const Handle& handle, const UidMap& constants) {
 
 Status Graph::run(const Handle& handle, const TensorMap& pack, std::unordered_map<TensorPtr, Buffer>& outputs) {
   return guarded(GRAPH_EXECUTION_FAILED, [&] {
-    if (get_execution_plan_count() == 0) rethrow(build(handle));
+    if (!has_current_plans()) rethrow(build(handle));
     rethrow(build_plans());
+    const api::Addresses given(arguments(), pack, api::IfMissing::USE_NULL);
     TensorMap full_pack = pack;
-    for (const Argument& argument : arguments()) {
-      if (!argument.is_output || pack.contains(argument.tensor)) continue;
-      Buffer& output = outputs[argument.tensor];
-      rethrow(output.allocate(handle, argument.byte_size));
-      full_pack[argument.tensor] = output.data();
+    std::unordered_map<TensorPtr, Buffer> results;  // `pack` may point into the old ones
+    for (size_t position = 0; const Argument& argument : arguments()) {
+      if (given.span()[position++] != nullptr || !argument.is_output) continue;
+      Buffer& result = results[argument.tensor];
+      rethrow(result.allocate(handle, argument.byte_size));
+      full_pack[argument.tensor] = result.data();
     }
     Buffer workspace;
     rethrow(workspace.allocate(handle, get_workspace_size()));
     rethrow(execute(handle, full_pack, workspace.data()));
+    for (auto& [tensor, result] : results) outputs[tensor] = std::move(result);
   });
 }
 

@@ -1,4 +1,4 @@
-// Graph: every operation but the norms and attention.
+// Graph: every operation but the norms, attention and the collectives.
 #include "api/new_node.h"
 #include "ops/rows.h"
 

@@ -9,7 +9,6 @@
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/log.h"
 #include "format/description_json.h"
 
 namespace opgraph {
@@ -18,13 +17,6 @@ namespace {
 using api::guarded;
 using enum ErrorCode;
 
-/// With its score modifiers, unless the graph is too incomplete for them to run.
-ir::Description describe(api::Declaration& declaration) {
-  const Status status = guarded(INVALID_VALUE, [&] { run_score_modifiers(declaration); });
-  if (status.is_bad()) log_line(LogLevel::INFO, "the description lacks its score modifiers: ", status.err_msg);
-  return translate(declaration).description;
-}
-
 void forget_shapes(ir::Graph& graph) {
   for (ir::Value& value : graph.values) {
     value.dims.clear();
@@ -32,13 +24,16 @@ void forget_shapes(ir::Graph& graph) {
   }
 }
 
-/// The JSON of the description, or of the reason why there is none.
+/// The JSON of as much as can be described, with the reason if that is not all.
 std::string description_text(api::Declaration& declaration, bool has_shapes) {
   ir::Description description;
-  const Status status = guarded(INVALID_VALUE, [&] { description = describe(declaration); });
-  if (status.is_bad()) description.settings.name = "not a graph: " + status.err_msg;
+  std::string fault;
+  const Status modified = guarded(INVALID_VALUE, [&] { run_score_modifiers(declaration); });
+  if (modified.is_bad()) fault = "its score modifiers could not run: " + modified.err_msg;
+  const Status translated = guarded(INVALID_VALUE, [&] { description = translate(declaration).description; });
+  if (translated.is_bad()) fault = translated.err_msg;
   if (!has_shapes) forget_shapes(description.graph);
-  return format::to_json(description);
+  return format::to_json(description, fault);
 }
 
 void load_plan(api::GraphState& state, const Handle& handle, std::string_view plan_file) {

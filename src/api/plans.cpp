@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/boundary.h"
+#include "api/tensor.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "ops/lower.h"
@@ -39,7 +40,7 @@ void check_notes(const std::string& plan_name, const std::vector<Note>& held, co
 }  // namespace
 
 Plans::Plans(std::unique_ptr<runtime::Compilation> compilation, const std::vector<TensorPtr>& tensors)
-    : compilation_(std::move(compilation)), plans_(compilation_->plan_count()) {
+    : compilation_(std::move(compilation)), tensors_(tensors), plans_(compilation_->plan_count()) {
   const ir::Graph& graph = compilation_->description().graph;
   const ir::Uses uses(graph);
   const ir::Graph lowered =
@@ -49,6 +50,17 @@ Plans::Plans(std::unique_ptr<runtime::Compilation> compilation, const std::vecto
       arguments_.push_back(describe_argument(graph[id], lowered, tensors[id], uses.producer[id] != ir::kNone));
     }
   }
+}
+
+bool Plans::is_outdated(const Declaration& declaration) const {
+  const auto& [settings, graph] = compilation_->description();
+  ir::Settings current = declaration.settings;
+  current.name = settings.name;
+  const auto is_still = [](const TensorPtr& tensor, const ir::Value& value) {
+    return TensorAccess::is_still(*tensor, value);
+  };
+  return current != settings || declaration.nodes.size() != graph.nodes.size() ||
+         !std::ranges::equal(tensors_, graph.values, is_still);
 }
 
 void Plans::add(HeurMode mode) {
@@ -104,7 +116,7 @@ void Plans::build_all(const Limits& limits) {
 
 void Plans::rank_by_time(const runtime::Call& call) {
   std::vector<std::pair<double, int64_t>> times;
-  Status failure = {ErrorCode::GRAPH_EXECUTION_FAILED, "there is no plan to time: call build_plans first"};
+  Status failure;
   Progress progress("timing plans", plans_.size());
   for (int64_t index = 0; index < count(); ++index, progress.advance()) {
     if (!is_built(index)) continue;

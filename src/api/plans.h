@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "api/declaration.h"
 #include "graph/graph.h"
 #include "runtime/compilation.h"
 
@@ -34,6 +35,8 @@ class Plans {
 
   const runtime::Compilation& compilation() const { return *compilation_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
+  /// Whether the declaration that these were made from has changed since, in more than names.
+  bool is_outdated(const Declaration& declaration) const;
 
   void add(HeurMode mode);
   void add(int64_t engine, int64_t kernel_config);
@@ -71,6 +74,7 @@ class Plans {
   const runtime::Executable& compile(int64_t index, const Limits& limits);
 
   std::unique_ptr<runtime::Compilation> compilation_;
+  std::vector<TensorPtr> tensors_;
   std::vector<Argument> arguments_;
   std::deque<Plan> plans_;
   std::atomic<int64_t> selected_ = -1;

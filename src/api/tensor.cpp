@@ -64,6 +64,12 @@ Status Tensor::validate() const {
   });
 }
 
+bool TensorAccess::is_still(const Tensor& tensor, const ir::Value& value) {
+  const DataType type = value.type == DataType::BIT ? tensor.type_ : value.type;  // see api/masks.h
+  return tensor.dims_ == value.dims && tensor.strides_ == value.strides && tensor.type_ == type &&
+         tensor.uid_ == value.uid && tensor.is_virtual_ == value.is_virtual();
+}
+
 void TensorAccess::check_storage(const Tensor& tensor) {
   check(!(tensor.is_virtual_ && tensor.is_pass_by_value_), tensor, "cannot be both virtual and passed by value");
   check(tensor.is_pass_by_value_ || !tensor.get_value(), tensor, "stores a value, so it must be passed by value");

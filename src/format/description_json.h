@@ -8,8 +8,9 @@
 
 namespace opgraph::format {
 
-/// Standard JSON, on one line unless `indent` is given. The description need not be inferred.
-std::string to_json(const ir::Description& description, int indent = -1);
+/// Standard JSON, on one line. The description need not be inferred. A `fault` says why it is not the whole of its
+/// graph, and keeps it from being read back.
+std::string to_json(const ir::Description& description, std::string_view fault = {});
 
 /// Fails with UNSUPPORTED_GRAPH_FORMAT, naming the place, on anything that `to_json` could not have meant.
 ir::Description description_from_json(std::string_view text);

@@ -101,7 +101,7 @@ Json parse(std::string_view text, std::string_view what) {
   return json;
 }
 
-std::string dump(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 void Field::check(bool is_right, std::string_view needed) const {
   if (is_right) return;

@@ -1,4 +1,4 @@
-// What the readers and writers of this folder share.
+// Parsing and writing JSON, with errors that name the place.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -20,7 +20,7 @@ inline constexpr std::string_view kJsonVersion = "1.0";
 
 /// `what` names the kind of document in messages, with no article: "plan file".
 Json parse(std::string_view text, std::string_view what);
-std::string dump(const Json& json, int indent = -1);
+std::string dump(const Json& json);
 
 /// A place in a document. Asking it for what it does not hold is an error that names the place.
 class Field {

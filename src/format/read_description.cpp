@@ -161,6 +161,8 @@ ir::Description read_description(const Field& root) {
   if (const Field version = root["json_version"]; !version.is_null() && version.text() != kJsonVersion) {
     version.refuse("is ", quote(version.text()), "; this release of opgraph reads ", quote(kJsonVersion));
   }
+  if (const Field fault = root["fault"]; !fault.is_null())
+    fault.refuse("says that it is not a whole graph: ", fault.text());
   root.allow_only({"json_version", "cudnn_backend_version", "cudnn_frontend_version", "context", "nodes", "tensors"});
   if (root["nodes"].is_null()) root["nodes"].refuse("is missing");
 

@@ -155,8 +155,10 @@ Json write_description(const ir::Description& description) {
   return json;
 }
 
-std::string to_json(const ir::Description& description, int indent) {
-  return dump(write_description(description), indent);
+std::string to_json(const ir::Description& description, std::string_view fault) {
+  Json json = write_description(description);
+  if (!fault.empty()) json["fault"] = fault;
+  return dump(json);
 }
 
 }  // namespace opgraph::format

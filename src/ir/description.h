@@ -18,6 +18,8 @@ struct Settings {
   bool is_override_shape_enabled = false;
   bool should_allow_tf32 = false;
   std::string engines;  ///< a filter, as in OPGRAPH_ENGINES
+
+  bool operator==(const Settings&) const = default;
 };
 
 /// Everything that a user declares: the content of a JSON description.

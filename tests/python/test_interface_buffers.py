@@ -269,3 +269,41 @@ def test_results_say_why_they_lack_a_key():
         results[x]
     with pytest.raises(KeyError, match="0 outputs have the uid or name 'z'"):
         results["z"]
+
+
+@pytest.mark.parametrize("is_own_first", [True, False])
+def test_two_graphs_with_equal_uids_may_share_a_pack(is_own_first):
+    (graph, x, y), (_, other_x, other_y) = relu(), relu()
+    own, other = {x: X, y: np.zeros_like(X)}, {other_x: -X, other_y: np.zeros_like(X)}
+    pack = own | other if is_own_first else other | own
+    graph.execute(pack, scratch(graph))
+    assert (own[y] == Y).all() and not other[other_y].any()
+    assert (graph.run(pack)[y] == Y).all() and not other[other_y].any()
+    assert (graph.run({other_x: X})[y] == Y).all()
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (torch.ones(2, 3, dtype=torch.complex64).conj(), r"pass its resolve_conj\(\)"),
+        (torch.ones(2, 3, dtype=torch.complex64).conj().imag, r"pass its resolve_neg\(\)"),
+        (np.zeros((2, 3), [("x", "f4"), ("flag", "u1")])["x"], "strides are not whole elements"),
+        (np.ones((2, 3), np.uint64), "uint64"),
+    ],
+)
+def test_an_array_that_would_be_misread_is_refused(array, message):
+    graph, x, _ = relu()
+    for misuse in (graph.tensor_like, lambda array: graph.run({x: array})):
+        with pytest.raises((TypeError, ValueError), match=message):
+            misuse(array)
+
+
+def test_a_bound_graph_notices_that_its_arguments_have_changed_places():
+    graph, x, y = relu()
+    source = X.copy()
+    bound = graph.bind({x: source, y: np.zeros_like(X)}, scratch(graph))
+    x.set_uid(10)
+    graph.build([opgraph.heur_mode.A])
+    with pytest.raises(ValueError, match="bind it again"):
+        bound()
+    assert (source == X).all()

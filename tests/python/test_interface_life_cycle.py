@@ -349,3 +349,46 @@ def test_the_decorators_build_once_for_each_key(handle):
     assert graph.run({x: np.ones(1, np.float16)})[y].tolist() == [-1]
     assert declare(2)[0] is not graph and declare(1) == (graph, [x, y])
     assert declare(3)[0] is not declare(1)[0] is not graph
+
+
+def test_run_and_save_follow_changes_to_a_built_graph(tmp_path):
+    graph = opgraph.pygraph("", FLOAT, FLOAT, FLOAT, opgraph.create_handle("cpu"))
+    x = graph.tensor([2], [1], name="x")
+    inner = graph.neg(x)
+    y = graph.abs(inner).set_output(True)
+    assert graph.run({x: torch.ones(2)})[y].tolist() == [1, 1]
+
+    for tensor in (x, inner, y):
+        tensor.set_dim([3])
+    assert graph.run({x: torch.ones(3)})[y].tolist() == [1, 1, 1]
+    inner.set_output(True)
+    assert graph.run({x: torch.ones(3)})[inner].tolist() == [-1, -1, -1]
+    graph.add(y, y).set_output(True).set_name("twice")
+    graph.save(tmp_path / "plan")
+    assert opgraph.load(tmp_path / "plan").run({"x": torch.ones(3)})["twice"].tolist() == [2, 2, 2]
+    assert "kernel 0: reference" in graph.set_engines("reference").explain()
+
+
+def test_a_description_that_lacks_its_score_modifier_says_so():
+    graph, seen = opgraph.pygraph("", FLOAT, FLOAT, FLOAT), []
+
+    def modify(inner, score):
+        seen.append(json.loads(repr(graph))["fault"])
+        raise KeyError("the bias")
+
+    q = graph.tensor([1, 1, 4, 8], [32, 32, 8, 1])
+    graph.sdpa(q, q, q, generate_stats=False, score_mod=modify)[0].set_output(True)
+    with pytest.raises(Exception, match=r"(?s)not a whole graph: its score modifiers could not run.*the bias"):
+        opgraph.pygraph().deserialize(repr(graph))
+    assert seen == ["its score modifiers could not run: a score modifier of the graph is still running"]
+
+
+def test_a_stored_integer_is_exact_or_refused():
+    graph = opgraph.pygraph(compute_data_type=torch.int64)
+    x = graph.tensor([1], [1], torch.int64)
+    numbers = np.int64(2**53 + 1), np.int32(2**24 + 1)
+    sums = [graph.add(x, graph.tensor_scalar(each)).set_output(True).set_data_type(torch.int64) for each in numbers]
+    results = graph.run({x: np.zeros(1, np.int64)})
+    assert [results[each].item() for each in sums] == [2**53 + 1, 2**24 + 1]
+    with pytest.raises(ValueError, match=f"INT64 cannot hold {2**64}"):
+        graph.tensor_scalar(2**64)
