@@ -158,12 +158,13 @@ def test_shapes_and_numbers_that_depend_on_contents_fall_back(device):
 
 def test_arguments_that_a_rule_cannot_take_fall_back():
     def odd(x, i):
-        return x[0, 0].index_add(0, i[0, :1] * 0, x[0, 1]), F.pad(x, (-4, 5), "replicate"), F.avg_pool1d(i, 2)
+        halves = torch.arange(0.5, 5, dtype=torch.long)
+        return x[0, 0].index_add(0, i[0, :1] * 0, x[0, 1]), halves, F.pad(x, (-4, 5), "replicate"), F.avg_pool1d(i, 2)
 
     inputs = torch.randn(2, 4), torch.tensor([[1, 2, 3, 4]])
     function, report = compiled(odd)
     torch.testing.assert_close(function(*inputs), odd(*inputs))
-    assert [each.op.split(".")[1] for each in report.fallbacks] == ["index_add", "replication_pad1d", "avg_pool2d"]
+    assert [each.op.split(".")[1] for each in report.fallbacks] == ["arange", "index_add", "avg_pool2d"]
 
 
 def test_one_trace_serves_every_batch_and_length(device):
@@ -289,6 +290,16 @@ def test_frozen_weights_are_prepared_again_when_they_change(device):
     memory = weakref.ref(second[0].weight.untyped_storage())
     del second
     assert memory() is None
+
+
+def test_frozen_weights_follow_a_fused_optimiser(device):
+    model, x = nn.Linear(64, 64, device=device), torch.randn(32, 64, device=device)
+    frozen, optimiser = compiled(model, freeze=True)[0], torch.optim.AdamW(model.parameters(), lr=0.5, fused=True)
+    for _ in range(2):
+        with torch.no_grad():
+            assert relative_error(frozen(x), model(x)) < 1e-5
+        model(x).sum().backward()
+        optimiser.step()
 
 
 def test_autocast_chooses_the_types(device):

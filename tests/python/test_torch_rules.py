@@ -320,3 +320,31 @@ def test_random_numbers_have_their_distributions(floats):
     assert whole.unique().tolist() == list(range(3, 13))
     moments = [x.grad.mean(), uniform.mean(), uniform.std(), (uniform * other).mean(), normal.mean(), normal.std()]
     assert [each.item() for each in moments] == pytest.approx([1, 0.5, math.sqrt(1 / 12), 0.25, 0, 1], abs=0.02)
+
+
+def test_python_numbers_are_converted_as_eager_converts_them(integers):
+    def function(i, index):
+        word, byte, signed, mask = i.int(), i.to(torch.uint8), i.to(torch.int8), i > 0
+        return [
+            *(word & 0xFFFFFFFF, word * 2654435761, (signed & 0xF0) >> 4, byte ^ -1, byte | ~1, i * 0x9E3779B97F4A7C15),
+            *(torch.full_like(byte, -1) + 0, byte.masked_fill(mask, -1), torch.where(mask, byte, -1)),
+            *(word.masked_fill(mask, 2.7), word.scatter(0, index, 2.7), F.pad(word, (1, 1), value=2.7)),
+            *(F.pad(mask, (1, 1), value=0.3), byte.index_add(0, index, byte[:3] | 128), mask + True, mask * 3),
+            torch.arange(250, 260, dtype=torch.uint8, device=i.device) + 0,
+        ]
+
+    assert_like_eager(function, integers(-128, 128, 12), integers(0, 1, 3))
+
+
+@pytest.mark.parametrize("mode", ["replicate", "reflect"])
+def test_padding_may_cut_one_end_and_extend_the_other(floats, mode):
+    assert_like_eager(lambda x: [F.pad(x, (-3, 4), mode), F.pad(x, (0, -2), mode)], floats(2, 6).detach())
+
+
+def test_equal_random_calls_stay_apart_in_training(floats):
+    def function(x):
+        return x * (torch.empty_like(x).uniform_() - torch.empty_like(x).uniform_())
+
+    x = floats(200, 100)
+    compiled(function)[0](x).sum().backward()
+    assert x.grad.std().item() == pytest.approx(math.sqrt(1 / 6), abs=0.02)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from .._compiled_module import data_type
-from .elementwise import convert, where
+from .elementwise import cast, convert, where
 from .shapes import along
-from .types import DOUBLE, INT32, INT64, is_float
+from .types import DOUBLE, INT32, INT64, is_float, limits
 from .value import Builder, Value
 
 
@@ -24,7 +24,9 @@ def arange(builder: Builder, start: float, stop: float, step: float, dtype: data
     is_whole = all(isinstance(number, int) for number in (start, stop, step))
     count = int(-((start - stop) // step)) if is_whole else math.ceil((stop - start) / step)
     positions = iota(builder, max(count, 0), dtype=INT64 if is_whole or not is_float(dtype) else DOUBLE)
-    return convert(positions * step + start, dtype)
+    low, high = limits(dtype)
+    fits = all(low <= end <= high for end in (start, start + step * (count - 1)))
+    return (convert if fits else cast)(positions * step + start, dtype)
 
 
 def diagonals(x: Value) -> Value:

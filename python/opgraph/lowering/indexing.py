@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from .._compiled_module import scatter_mode
 from .creation import iota
-from .elementwise import clip, convert, equal, fmod, logical_and, logical_or, truncate_divide, where
+from .elementwise import cast, clip, convert, equal, fmod, logical_and, logical_or, truncate_divide, where, widen
 from .shapes import with_size, wrap_axis
-from .types import INT64
+from .types import BOOLEAN, INT64, compute_type, is_float
 from .value import Value
 from .views import concat, expand, gather, pad, permute, reshape, select, slice, with_rank
 
@@ -37,6 +37,9 @@ def take_along_axis(x: Value, index: Value, axis: int) -> Value:
 
 
 def _scatter(x: Value, index: Value, updates: Value, axis: int, mode: scatter_mode) -> Value:
+    is_narrow = not is_float(x.dtype) and x.dtype not in (BOOLEAN, compute_type(x.dtype))
+    if is_narrow and mode in (scatter_mode.ADD, scatter_mode.MUL):  # so as to wrap round, not saturate
+        return cast(_scatter(widen(x), index, updates, axis, mode), x.dtype)
     made = x.builder.graph.scatter(x.tensor, index.tensor, convert(updates, x.dtype).tensor, axis, mode)
     return x.builder.result(made, x.shape, x.dtype)
 

@@ -55,6 +55,16 @@ def promote(a: data_type, b: data_type) -> data_type:
     return next(dtype for dtype in INTEGER_RANGES if holds(dtype, a) and holds(dtype, b))
 
 
+def as_element(number: float, dtype: data_type) -> float:
+    """A Python number as C would convert it: an integer type drops the fraction, and wraps round."""
+    if is_float(dtype):
+        return float(number)
+    if dtype is BOOLEAN:
+        return bool(number)
+    low, high = INTEGER_RANGES[dtype]
+    return (int(number) - low) % (high - low + 1) + low
+
+
 def limits(dtype: data_type) -> tuple[float, float]:
     """What no element is below, and what none is above."""
     return INTEGER_RANGES.get(dtype, (-float("inf"), float("inf")))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.compile_utils import fx_graph_cse
@@ -23,6 +24,8 @@ from ._runner import Runner
 from ._support import Support
 
 _log = logging.getLogger("opgraph.torch")
+
+_DRAW = "opgraph_draw"
 
 
 def backend(
@@ -48,7 +51,13 @@ def backend(
 
 def _split_joint_graph(joint: fx.GraphModule, *arguments: Any, **settings: Any) -> Any:
     """Autocast casts an input anew for each layer that reads it. Unless merged, every copy would be saved."""
+    # PyTorch's pass knows only some random ops, and would merge two draws of the others. A mark keeps them apart.
+    for position, node in enumerate(joint.graph.nodes):
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            node.update_kwarg(_DRAW, position)
     joint.graph = fx_graph_cse(joint.graph)
+    for node in joint.graph.nodes:
+        node.kwargs = {name: value for name, value in node.kwargs.items() if name != _DRAW}
     return default_partition(joint, *arguments, **settings)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import weakref
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import fx
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._compiled_module import heur_mode, numerical_note, tensor
 from .._handles import shared_handle
@@ -52,6 +54,18 @@ def _versions(weights: Tensors) -> list[int]:
         return [0 if x.is_inference() else x._version for x in weights]
 
 
+@functools.cache
+def _count_fused_steps() -> None:
+    """A fused optimiser writes its parameters without counting the change, so from now on this does."""
+
+    def count(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        for group in optimizer.param_groups:
+            if group.get("fused"):
+                torch.autograd.graph.increment_version(group["params"])
+
+    register_optimizer_step_post_hook(count)
+
+
 class Plan:
     """Call it with tensors that are laid out as `arguments` are, and with the same numbers.
 
@@ -81,6 +95,7 @@ class Plan:
 
     def freeze(self, weights: dict[int, torch.Tensor], on_free: Callable[[], None]) -> None:
         """Compute now what depends only on these arguments, given by position, and watch their memory."""
+        _count_fused_steps()
         constants = {
             self._input_ports[position]: x
             for position, x in weights.items()

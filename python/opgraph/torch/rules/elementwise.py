@@ -9,7 +9,7 @@ from typing import Any
 from ... import lowering as lw
 from ..._compiled_module import data_type
 from ...lowering import Operand, Value
-from ...lowering.types import BOOLEAN, compute_type, is_float
+from ...lowering.types import BOOLEAN, as_element, compute_type, is_float
 from ...lowering.value import real
 from .table import Call, Formula, Unsupported, enter, rule
 
@@ -24,6 +24,8 @@ def _common_type(*operands: Operand) -> data_type:
 
 def _in_result_type(call: Call, operand: Operand) -> Any:
     """An operand of arithmetic. Floats of 16 bits meet the others in FLOAT, so nothing is rounded to them."""
+    if isinstance(operand, int) and not is_float(call.dtype):
+        return as_element(operand, call.dtype)
     if not isinstance(operand, Value) or operand.dtype is call.dtype:
         return operand
     return lw.cast(operand, compute_type(call.dtype) if is_float(call.dtype) else call.dtype)
@@ -132,7 +134,7 @@ def where(call: Call, condition: Value, a: Value, b: Value) -> Value:
 
 @rule("masked_fill.Scalar masked_fill.Tensor")
 def masked_fill(call: Call, x: Value, mask: Value, fill: Operand) -> Value:
-    return where(call, mask, fill if isinstance(fill, Value) else call.builder.full((), fill, x.dtype), x)
+    return where(call, mask, fill if isinstance(fill, Value) else call.full((), fill), x)
 
 
 @rule("clone _to_copy lift_fresh_copy")

@@ -86,7 +86,7 @@ def index_add(call: Call, x: Value, axis: int, index: Value, updates: Value, *, 
 
 @rule("scatter.src scatter.value")
 def scatter(call: Call, x: Value, axis: int, index: Value, updates: Operand) -> Value:
-    updates = updates if isinstance(updates, Value) else call.builder.full(index.shape, updates, x.dtype)
+    updates = updates if isinstance(updates, Value) else call.full(index.shape, updates)
     return lw.scatter(x, index, updates, axis)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ... import lowering as lw
 from ...lowering import Value
-from ...lowering.types import BOOLEAN, is_float
+from ...lowering.types import as_element, is_float
 from .._examples import axis_order, is_packed, packed_strides
 from .table import Call, Unsupported, rule
 
@@ -148,15 +148,16 @@ def flip(call: Call, x: Value, axes: Sizes) -> Value:
 
 def _pad(x: Value, counts: Sizes, fill: float, mode: str) -> Value:
     """PyTorch lists both ends of the last axis first."""
-    if mode != "constant" and min(counts) < 0:
-        raise Unsupported("it both cuts and extends an axis")
+    if mode != "constant" and min(counts) < 0 < max(counts):  # what is cut off may be repeated on the other side
+        extended = _pad(x, [max(count, 0) for count in counts], fill, mode)
+        return _pad(extended, [min(count, 0) for count in counts], fill, mode)
     counts = [*counts, *[0] * (2 * x.rank - len(counts))]
     return lw.pad(x, counts[-2::-2], counts[::-2], fill, mode)
 
 
 @rule("constant_pad_nd")
 def constant_pad(call: Call, x: Value, counts: Sizes, fill: float = 0) -> Value:
-    return _pad(x, counts, fill, "constant")
+    return _pad(x, counts, as_element(fill, x.dtype), "constant")
 
 
 @rule("reflection_pad1d reflection_pad2d reflection_pad3d")
@@ -182,13 +183,14 @@ def triu(call: Call, x: Value, diagonal: int = 0) -> Value:
 @rule("arange arange.start arange.start_step")
 def arange(call: Call, *bounds: float, **_: Any) -> Value:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if not is_float(call.dtype) and (start % 1 or step % 1):
+        raise Unsupported("it counts integers in fractions")
     return lw.arange(call.builder, start, stop, step, call.dtype)
 
 
 @rule("full")
 def full(call: Call, shape: Sizes, number: float, **_: Any) -> Value:
-    kind = float if is_float(call.dtype) else bool if call.dtype is BOOLEAN else int
-    return call.builder.full(shape, kind(number), call.dtype)
+    return call.full(shape, number)
 
 
 @rule("scalar_tensor")

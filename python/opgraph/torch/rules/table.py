@@ -7,7 +7,7 @@ value, or a sequence with one for each result. These are then cast to the types 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from torch import fx
 from ..._compiled_module import data_type, tensor
 from ...datatypes import _library_type
 from ...lowering import Builder, Value
+from ...lowering.types import as_element
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -85,6 +86,10 @@ class Call:
         """The type of the first result."""
         example = self.node.meta["val"]
         return _library_type((example if isinstance(example, torch.Tensor) else example[0]).dtype)
+
+    def full(self, shape: Sequence[int], number: float) -> Value:
+        """A number in that type, converted as PyTorch converts it."""
+        return self.builder.full(shape, as_element(number, self.dtype), self.dtype)
 
     def is_used(self, result: int) -> bool:
         """Whether anything reads one result of an op that has several."""
