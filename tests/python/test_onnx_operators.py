@@ -116,6 +116,13 @@ CASES = [
         floats(2, 0.01),
         np.int8([1, -3]),
     ),
+    (13, 'Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">', r(14), NONE, NONE, [18]),
+    (13, "Resize", r(0, 1, 2, 2), NONE, NONE, [0, 1, 4, 4]),
+    (18, 'ScatterElements <reduction = "add">', np.uint8([200, 1]), [0, 0], np.uint8([100, 100])),
+    (18, "Pad", CUBE, np.int64([]), np.float32(0), np.int64([])),
+    (13, "GatherND", CUBE, np.zeros((2, 0), np.int64)),
+    (18, 'ScatterND <reduction = "add">', CUBE, np.zeros((2, 0), np.int64), r(2, 3, 4, 5)),
+    (23, "Attention <softcap = -1.0>", IMAGE, r(2, 4, 5, 6), r(2, 4, 5, 6)),
     *((9, name, EXTREMES) for name in ["Sinh", "Cosh", "Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh"]),
 ]
 
@@ -157,3 +164,11 @@ def test_logarithm_of_shifted_exponentials(peak_axis, keepdims, device):
     shifted = x.astype(np.float64) - x.max(peak_axis, keepdims=True)
     want = np.log(np.exp(shifted).sum(1, keepdims=bool(keepdims)))
     np.testing.assert_allclose(opgraph.onnx.compile(model, device).run({"x": x})["y"], want, rtol=2e-5)
+
+
+def test_a_whole_factor_keeps_a_product_of_integers_exact(device):
+    model = onnx.parser.parse_model("""
+        <ir_version: 7, opset_import: ["": 13]>
+        case (int32[1, 1] a, int32[1, 1] b) => (y) { y = Gemm <alpha = 2.0> (a, b) }""")
+    results = opgraph.onnx.compile(model, device).run({"a": [[2**24 + 1]], "b": [[1]]})
+    assert results["y"].tolist() == [[2**25 + 2]]

@@ -65,7 +65,8 @@ def _attention(call: Call) -> list[Value]:
         ahead = lw.iota(call.builder, k.shape[2], 1, 2) - lw.iota(call.builder, q.shape[2], 0, 2) - past_count
         is_near = lw.logical_and(ahead >= -left if left >= 0 else True, ahead <= right if right >= 0 else True)
         mask = lw.where(is_near, mask, _hidden(mask)) if mask else is_near
-    y = lw.attention(q, k, v, mask, call.attributes.get("scale"), softcap=call.attributes["softcap"], **options)
+    softcap = max(call.attributes["softcap"], 0)
+    y = lw.attention(q, k, v, mask, call.attributes.get("scale"), softcap=softcap, **options)
     return [_like(y, call[0]), k, v]
 
 

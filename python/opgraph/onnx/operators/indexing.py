@@ -21,7 +21,13 @@ _MODES = {
 
 
 def _coordinates(indices: Value) -> list[Value]:
-    return [lw.select(indices, -1, position) for position in range(indices.shape[-1])]
+    """An empty tuple selects the whole, which is entry 0 on the axis that `_indexed` adds."""
+    coordinates = [lw.select(indices, -1, position) for position in range(indices.shape[-1])]
+    return coordinates or [indices.builder.full(indices.shape[:-1], 0, INT32)]
+
+
+def _indexed(x: Value, indices: Value, batch_rank: int = 0) -> Value:
+    return x if indices.shape[-1] else lw.unsqueeze(x, batch_rank)
 
 
 def _scattered(call: Call, write: Callable[[Value, Value, scatter_mode], Value]) -> Value:
@@ -50,7 +56,7 @@ def _gather_nd(call: Call) -> Value:
     x, indices = call.values()
     batch = x.shape[: call.attributes.get("batch_dims", 0)]
     entries = [lw.iota(call.builder, size, axis, indices.rank - 1) for axis, size in enumerate(batch)]
-    return lw.index(x, entries + _coordinates(indices))
+    return lw.index(_indexed(x, indices, len(batch)), entries + _coordinates(indices))
 
 
 @operator("Scatter", "ScatterElements")
@@ -60,8 +66,10 @@ def _scatter_elements(call: Call) -> Value:
 
 @operator("ScatterND")
 def _scatter_nd(call: Call) -> Value:
-    coordinates = _coordinates(call[1])
-    return _scattered(call, lambda x, updates, mode: lw.index_put(x, coordinates, updates, mode))
+    def write(x: Value, updates: Value, mode: scatter_mode) -> Value:
+        return lw.reshape(lw.index_put(_indexed(x, call[1]), _coordinates(call[1]), updates, mode), x.shape)
+
+    return _scattered(call, write)
 
 
 @operator("TensorScatter")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from ... import lowering as lw
 from ...lowering import Value
+from ...lowering.types import is_float
 from .registry import Call, operator
 
 
 def _scaled(x: Value, factor: float) -> Value:
-    return x if factor == 1 else x * factor
+    if factor == 1:
+        return x
+    return x * (int(factor) if not is_float(x.dtype) and factor.is_integer() else factor)
 
 
 @operator("MatMul")

@@ -30,9 +30,13 @@ class _Axis:
         """The new size before it was made whole."""
         return self.new_size if math.isclose(self.size * self.scale, self.new_size) else self.size * self.scale
 
+    def unscaled(self, position: Value) -> Value:
+        """Exact where the result is whole or half, which dividing by a rounded `scale` is not."""
+        return position * self.size / self.width
+
 
 def _half_pixel(i: Value, a: _Axis) -> Value:
-    return (i + 0.5) / a.scale - 0.5
+    return a.unscaled(i + 0.5) - 0.5
 
 
 def _between_corners(i: Value, a: _Axis) -> Value:
@@ -45,12 +49,12 @@ def _between_corners(i: Value, a: _Axis) -> Value:
 # Where in the input each position `i` of the output lies.
 _POSITIONS: dict[str, Callable[[Value, _Axis], Value]] = {
     "align_corners": lambda i, a: _between_corners(i, a) if a.new_size != 1 else i,
-    "asymmetric": lambda i, a: i / a.scale,
+    "asymmetric": lambda i, a: a.unscaled(i),
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": lambda i, a: _half_pixel(i, a) + a.size / 2 * (1 - a.new_size / a.width),
     "pytorch_half_pixel": lambda i, a: _half_pixel(i, a) if a.new_size > 1 else i,
     "tf_crop_and_resize": _between_corners,
-    "tf_half_pixel_for_nn": lambda i, a: (i + 0.5) / a.scale,
+    "tf_half_pixel_for_nn": lambda i, a: a.unscaled(i + 0.5),
 }
 
 _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
@@ -70,7 +74,7 @@ def _axes(call: Call) -> list[_Axis]:
     axes = [wrap_axis(axis, x.rank) for axis in call.attributes.get("axes", range(x.rank))]
     sizes = [x.shape[axis] for axis in axes]
     if wanted := call.numbers(3):
-        scales = [new / old for new, old in zip(wanted, sizes, strict=True)]
+        scales = [new / old if old else 1 for new, old in zip(wanted, sizes, strict=True)]
         if pick := call.choice(
             "keep_aspect_ratio_policy", {"stretch": None, "not_larger": min, "not_smaller": max}, "stretch"
         ):

@@ -81,7 +81,7 @@ def _slice(call: Call) -> Value:
 @operator("Pad")
 def _pad(call: Call) -> Value:
     x, pads = call[0], call.numbers(1, "pads")
-    axes = call.numbers(3) or range(x.rank)
+    axes = call.numbers(3) if call.optional(3) else range(x.rank)
     if len(pads) != 2 * len(axes):
         raise ValueError(f"the pads {pads} need two entries for each of {len(axes)} axes")
     before, after = [0] * x.rank, [0] * x.rank
