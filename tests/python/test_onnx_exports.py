@@ -26,7 +26,8 @@ def check_results(model, source, inputs):
 
 def count_kernels(model, inputs, *ops):
     """How many kernels hold each op."""
-    kernels = [set(re.findall(r"\w+", nodes)) for nodes in re.findall(r"nodes: (.*)", model.graph(inputs).explain())]
+    unnamed = re.sub(r'"[^"]*"', "", model.graph(inputs).explain())
+    kernels = [set(re.findall(r"\w+", nodes)) for nodes in re.findall(r"nodes: (.*)", unnamed)]
     return [sum(op in kernel for kernel in kernels) for op in ops]
 
 
