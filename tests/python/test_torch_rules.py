@@ -67,12 +67,22 @@ def test_the_rarer_decompositions(floats, integers):
             *(x.detach().nansum(1), *torch.std_mean(x, 0), x.xlogy(p), x.index_fill(1, index, 2), F.hardshrink(x)),
             *(torch.eye(3, device=x.device), F.softshrink(x)),
             *(F.channel_shuffle(image, 2), F.pixel_unshuffle(x[None], 2), F.unfold(image.detach(), 2)),
-            *(F.binary_cross_entropy(p, y.detach().sigmoid()), F.pad(image, (1, 1, 1, 0), "reflect")),
+            F.pad(image, (1, 1, 1, 0), "reflect"),
             *(F.interpolate(image, (5, 4), mode="bicubic"), F.interpolate(x[None], 9, mode="linear")),
             torch._weight_norm(x.detach(), y.detach()[:, :1].contiguous()),
         ]
 
     assert_like_eager(function, floats(4, 6), floats(4, 6), integers(0, 6, 2), rtol=1e-4, atol=1e-4)
+
+
+def test_binary_cross_entropy_leaves_at_most_its_assertions_to_pytorch(floats):
+    def function(x, y):
+        return F.binary_cross_entropy(x.sigmoid(), y.sigmoid())
+
+    inputs, (ours, report) = (floats(4, 6), floats(4, 6).detach()), compiled(function)
+    actual, expected = (results_and_gradients(each, inputs) for each in (ours, function))
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+    assert {each.op for each in report.fallbacks} <= {"aten._assert_async.msg"}
 
 
 def test_activations(floats):
