@@ -16,7 +16,7 @@ _NAMES = """
 
     celu glu glu_backward hardshrink softshrink threshold log_sigmoid_forward log_sigmoid_backward _prelu_kernel
     _prelu_kernel_backward elu_backward hardsigmoid_backward hardswish_backward hardtanh_backward leaky_relu_backward
-    mish_backward softplus_backward
+    mish_backward softplus_backward softshrink_backward
 
     native_batch_norm native_batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward _native_batch_norm_legit
     _native_batch_norm_legit_functional native_group_norm_backward _fused_rms_norm_backward _weight_norm_interface
