@@ -101,8 +101,8 @@ std::optional<size_t> find_name(const std::vector<Argument>& arguments, const st
 
 struct Match {
   std::optional<size_t> position;
-  bool is_stand_in =
-      false;  ///< another graph's tensor with the same uid, which is all that a loaded graph has to go by
+  /// The key is another graph's tensor with the same uid, which is all that a loaded graph has to go by.
+  bool is_stand_in = false;
 };
 
 Match find_argument(const std::vector<Argument>& arguments, py::handle key) {
