@@ -37,6 +37,11 @@ std::string build_and_run(const Handle& handle, int64_t row_size) {
   return trial.faults(trial.run(trial.graph(), handle));
 }
 
+/// ThreadSanitizer would take a thread that has ended, and that only the parent joins, for a leak of the child's.
+void outlast_child(const std::stop_token& stop) {
+  while (!stop.stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 }  // namespace
 
 TEST_CASE("Threads build equal and different graphs at once, while the cache is emptied", "[service][threads]") {
@@ -84,10 +89,13 @@ TEST_CASE("An exception on a worker thread reaches the caller", "[service][threa
 TEST_CASE("A child that is forked while another thread holds the caches can build", "[service][fork]") {
   REQUIRE(build_and_run(Handle::cpu(), 8) == std::string());
   std::atomic<bool> is_held = false;
-  const std::jthread holder([&] {
-    const std::scoped_lock lock(runtime::cache_mutex());
-    is_held = true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const std::jthread holder([&](const std::stop_token& stop) {
+    {
+      const std::scoped_lock lock(runtime::cache_mutex());
+      is_held = true;
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    outlast_child(stop);
   });
   while (!is_held) std::this_thread::yield();
   CHECK(Child([] { return build_and_run(Handle::cpu(), 9); }).result() == std::string());
@@ -95,11 +103,14 @@ TEST_CASE("A child that is forked while another thread holds the caches can buil
 
 TEST_CASE("A fork waits for a guard to end", "[service][fork]") {
   std::atomic<int> stage = 0;
-  const std::jthread holder([&] {
-    const ForkGuard guard;
-    stage = 1;
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    stage = 2;
+  const std::jthread holder([&](const std::stop_token& stop) {
+    {
+      const ForkGuard guard;
+      stage = 1;
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      stage = 2;
+    }
+    outlast_child(stop);
   });
   while (stage == 0) std::this_thread::yield();
   CHECK(Child([&] { return concat(stage.load()); }).result() == "2");
