@@ -239,10 +239,13 @@ Reader reader_for(py::handle object) {
 
 /// PyTorch may put off a conjugation or a negation, and the memory then holds other numbers than the tensor.
 void check_resolved(py::handle tensor) {
-  for (const std::string change : {"conj", "neg"}) {
-    if (tensor.attr(("is_" + change).c_str())().cast<bool>())
-      throw py::value_error(join("this tensor is a lazy view; pass its resolve_", change, "()"));
-  }
+  static const py::handle is_conj = interned("is_conj"), is_neg = interned("is_neg");
+  const auto refuse_if = [&](py::handle test, const char* remedy) {
+    if (call_method(tensor, test).ptr() == Py_True)
+      throw py::value_error(join("this tensor is a lazy view; pass its ", remedy));
+  };
+  refuse_if(is_conj, "resolve_conj()");
+  refuse_if(is_neg, "resolve_neg()");
 }
 
 Array read_object(py::handle object, void* stream, Layout* layout) {

@@ -207,10 +207,9 @@ void infer(ir::Description& description) {
   std::vector<bool> is_produced(graph.values.size());
   std::vector<bool> should_keep_rank(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
-    for (const ir::ValueId id : ir::connected(node.inputs)) {
-      if (!node.is(kPointwise)) should_keep_rank[id] = true;
-    }
     for (const ir::ValueId id : ir::connected(node.outputs)) is_produced[id] = true;
+    if (node.is(kPointwise)) continue;
+    for (const ir::ValueId id : ir::connected(node.inputs)) should_keep_rank[id] = true;
   }
 
   std::vector<bool> is_ready(graph.values.size());

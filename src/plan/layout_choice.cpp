@@ -138,6 +138,7 @@ Dims choose_strides(const ir::Graph& graph, const ir::Uses& uses, ValueId id, co
   double least = penalty_of(best);
   if (least == 0) return best;
   for (Dims& strides : strides_to_try(graph, uses, id, natural)) {
+    if (strides == best) continue;
     const double penalty = penalty_of(strides);
     if (penalty < least) std::tie(least, best) = std::pair(penalty, std::move(strides));
     if (least == 0) break;

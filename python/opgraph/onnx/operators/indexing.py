@@ -66,8 +66,10 @@ def _scatter_elements(call: Call) -> Value:
 
 @operator("ScatterND")
 def _scatter_nd(call: Call) -> Value:
+    coordinates = _coordinates(call[1])
+
     def write(x: Value, updates: Value, mode: scatter_mode) -> Value:
-        return lw.reshape(lw.index_put(_indexed(x, call[1]), _coordinates(call[1]), updates, mode), x.shape)
+        return lw.reshape(lw.index_put(_indexed(x, call[1]), coordinates, updates, mode), x.shape)
 
     return _scattered(call, write)
 
