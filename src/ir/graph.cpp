@@ -81,6 +81,14 @@ std::vector<ValueId> connected(std::span<const ValueId> ports) {
   return ids;
 }
 
+Dims joint_input_dims(const Graph& graph, const Node& node) {
+  Dims joint;
+  for (const ValueId id : node.inputs) {
+    if (id != kNone) joint = broadcast_dims(joint, graph[id].dims).value_or(joint);
+  }
+  return joint;
+}
+
 void rename_ports(Graph& graph, const std::vector<ValueId>& renamed) {
   for (Node& node : graph.nodes) {
     for (std::vector<ValueId>* ports : {&node.inputs, &node.outputs}) {

@@ -124,6 +124,9 @@ struct Graph {
 /// The values on the connected ports.
 std::vector<ValueId> connected(std::span<const ValueId> ports);
 
+/// The dims of a node's inputs, broadcast together. One that clashes is passed over.
+Dims joint_input_dims(const Graph& graph, const Node& node);
+
 /// Connects `renamed[id]` wherever `id` is connected.
 void rename_ports(Graph& graph, const std::vector<ValueId>& renamed);
 

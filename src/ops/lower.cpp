@@ -155,13 +155,11 @@ class Lowering {
   }
 
   void lower_pointwise(Node node) {
-    const Dims dims = builder_.dims(node.outputs[0]);
-    Dims joint(dims.size(), 1);
+    const size_t rank = builder_.rank(node.outputs[0]);
     for (ValueId& input : node.inputs) {
-      if (input == ir::kNone) continue;
-      input = with_rank(input, dims.size());
-      joint = broadcast_dims(joint, builder_.dims(input)).value_or(joint);
+      if (input != ir::kNone) input = with_rank(input, rank);
     }
+    const Dims joint = ir::joint_input_dims(graph_, node);
     add_with_dims(node.set("axis", {}), joint);
   }
 
@@ -295,11 +293,7 @@ void undo_broadcasts(ir::Graph& modifier) {
     const ValueId result = modifier.nodes[id].outputs[0];
     if (!is_elementwise(id) || !modifier[result].is_virtual()) continue;
     if (!std::ranges::all_of(uses.consumers[result], is_elementwise)) continue;
-    Dims joint;
-    for (const ValueId input : ir::connected(modifier.nodes[id].inputs)) {
-      joint = broadcast_dims(joint, modifier[input].dims).value_or(joint);
-    }
-    modifier[result].dims = joint;
+    modifier[result].dims = ir::joint_input_dims(modifier, modifier.nodes[id]);
   }
 }
 

@@ -83,16 +83,8 @@ bool restate_patches(Editor& editor, const ir::Node& node) {
 
 }  // namespace
 
-bool convolve_points_by_matmul(ir::Graph& graph) {
-  if (!Editor::run(graph, restate_points)) return false;
-  simplify(graph);
-  return true;
-}
+bool convolve_points_by_matmul(ir::Graph& graph) { return edit_and_simplify(graph, restate_points); }
 
-bool convolve_patches_by_matmul(ir::Graph& graph) {
-  if (!Editor::run(graph, restate_patches)) return false;
-  simplify(graph);
-  return true;
-}
+bool convolve_patches_by_matmul(ir::Graph& graph) { return edit_and_simplify(graph, restate_patches); }
 
 }  // namespace opgraph::passes

@@ -31,4 +31,7 @@ class Editor : public ops::Builder {
   size_t indexed_node_count_ = 0;
 };
 
+/// `Editor::run`, and then `simplify` if that changed anything.
+bool edit_and_simplify(ir::Graph& graph, const std::function<bool(Editor&, ir::Node&)>& edit);
+
 }  // namespace opgraph::passes

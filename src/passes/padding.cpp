@@ -57,10 +57,6 @@ ir::ValueId fold_padding(Editor& editor, const ir::Node& node) {
   return editor.add(convolution.set_input("X", pad->input("X")), editor.type(output), editor.dims(output));
 }
 
-bool pad_after_slicing(ir::Graph& graph) {
-  if (!Editor::run(graph, slice_before_pad)) return false;
-  simplify(graph);
-  return true;
-}
+bool pad_after_slicing(ir::Graph& graph) { return edit_and_simplify(graph, slice_before_pad); }
 
 }  // namespace opgraph::passes

@@ -166,10 +166,6 @@ bool recognise(Editor& editor, const Node& product) {
 
 }  // namespace
 
-bool recognise_attention(ir::Graph& graph) {
-  if (!Editor::run(graph, recognise)) return false;
-  simplify(graph);
-  return true;
-}
+bool recognise_attention(ir::Graph& graph) { return edit_and_simplify(graph, recognise); }
 
 }  // namespace opgraph::passes

@@ -41,8 +41,7 @@ void skip_broadcasts(Editor& editor, Node& node) {
     const Node* producer = operand == kNone ? nullptr : editor.producer(operand);
     if (producer == nullptr || !producer->is(ops::kBroadcast)) continue;
     const ValueId repeated = std::exchange(operand, producer->inputs[0]);
-    Dims joint;
-    for (const ValueId id : ir::connected(node.inputs)) joint = broadcast_dims(joint, editor.dims(id)).value_or(joint);
+    const Dims joint = ir::joint_input_dims(editor.graph(), node);
     if (joint != editor.dims(node.outputs[0])) operand = repeated;
   }
 }
@@ -108,6 +107,12 @@ void simplify(ir::Graph& graph) {
     remove_dead_code(graph);
     if (!absorb_copies(graph) && !has_folded) return;
   }
+}
+
+bool edit_and_simplify(ir::Graph& graph, const std::function<bool(Editor&, Node&)>& edit) {
+  if (!Editor::run(graph, edit)) return false;
+  simplify(graph);
+  return true;
 }
 
 }  // namespace opgraph::passes

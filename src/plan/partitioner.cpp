@@ -81,19 +81,10 @@ class Partitioner {
   /// A launch, and the traffic of a loop over these nodes.
   double loop_time(const NodeSet& nodes) const {
     if (nodes.empty()) return 0;
-    std::set<ValueId> moved;
-    const auto is_inside = [&](NodeId id) { return contains(nodes, id); };
-    for (const NodeId id : nodes) {
-      for (const ValueId input : ir::connected(graph_.nodes[id].inputs)) {
-        if (!graph_[input].is_constant() && !is_inside(placement_.uses.producer[input])) moved.insert(input);
-      }
-      const ValueId result = graph_.nodes[id].outputs[0];
-      if (graph_[result].is_argument() || !std::ranges::all_of(placement_.uses.consumers[result], is_inside)) {
-        moved.insert(result);
-      }
-    }
     double bytes = 0;
-    for (const ValueId id : moved) bytes += static_cast<double>(byte_size(graph_[id].type, volume(graph_[id].dims)));
+    for (const ValueId id : ir::boundary_of(graph_, placement_.uses, nodes).origins) {
+      bytes += static_cast<double>(byte_size(graph_[id].type, volume(graph_[id].dims)));
+    }
     return target_.device.launch_time + bytes / target_.device.bytes_per_time;
   }
 

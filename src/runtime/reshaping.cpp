@@ -135,12 +135,8 @@ class Follower {
   Dims follow_broadcast(const Node& node) const {
     const ValueId y = node.outputs[0];
     if (node.is(ops::kPointwise) && given_[y] != nullptr && graph_[y].is_argument()) return given_[y]->dims;
-    Dims before;
-    Dims now;
-    for (const ValueId id : ir::connected(node.inputs)) {
-      before = broadcast_dims(before, declared_[id].dims).value_or(before);
-      now = broadcast_dims(now, graph_[id].dims).value_or(now);
-    }
+    const Dims before = ir::joint_input_dims(declared_, node);
+    const Dims now = ir::joint_input_dims(graph_, node);
     Dims dims = declared_[y].dims;
     if (dims.size() < now.size()) return {};
     for (size_t back = 1; back <= std::min(before.size(), now.size()); ++back) {
