@@ -91,6 +91,9 @@ void append(std::string& out, const std::vector<int64_t>& values) {
   out += ']';
 }
 
-void append_integer(std::string& out, int64_t value) { out += std::to_string(value); }
+void append_integer(std::string& out, int64_t value) {
+  std::array<char, 20> text{};
+  out.append(text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr);
+}
 
 }  // namespace opgraph

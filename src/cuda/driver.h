@@ -11,7 +11,6 @@ struct Driver {
   SharedLibrary library{{"libcuda.so.1"}};
 
   OPGRAPH_IMPORT(cuInit);
-  OPGRAPH_IMPORT(cuDriverGetVersion);
   OPGRAPH_IMPORT(cuGetErrorName);
   OPGRAPH_IMPORT(cuGetErrorString);
 
@@ -24,11 +23,12 @@ struct Driver {
   OPGRAPH_IMPORT(cuCtxSetCurrent);
   OPGRAPH_IMPORT(cuCtxGetDevice);
 
+  OPGRAPH_IMPORT(cuMemAlloc);
+  OPGRAPH_IMPORT(cuMemFree);
   OPGRAPH_IMPORT(cuMemAllocAsync);
   OPGRAPH_IMPORT(cuMemFreeAsync);
   OPGRAPH_IMPORT(cuMemcpyAsync);
   OPGRAPH_IMPORT(cuMemsetD8Async);
-  OPGRAPH_IMPORT(cuMemsetD32Async);
   OPGRAPH_IMPORT(cuTensorMapEncodeTiled);
   OPGRAPH_IMPORT(cuTensorMapEncodeIm2col);
 
@@ -42,7 +42,7 @@ struct Driver {
   OPGRAPH_IMPORT(cuStreamCreate);
   OPGRAPH_IMPORT(cuStreamDestroy);
   OPGRAPH_IMPORT(cuStreamSynchronize);
-  OPGRAPH_IMPORT(cuStreamIsCapturing);
+  OPGRAPH_IMPORT(cuStreamGetCaptureInfo_v3);
   OPGRAPH_IMPORT(cuStreamBeginCaptureToGraph);
   OPGRAPH_IMPORT(cuStreamEndCapture);
   OPGRAPH_IMPORT(cuThreadExchangeStreamCaptureMode);
@@ -56,8 +56,10 @@ struct Driver {
   OPGRAPH_IMPORT(cuGraphCreate);
   OPGRAPH_IMPORT(cuGraphDestroy);
   OPGRAPH_IMPORT(cuGraphGetNodes);
+  OPGRAPH_IMPORT(cuGraphDestroyNode);
   OPGRAPH_IMPORT(cuGraphNodeGetType);
   OPGRAPH_IMPORT(cuGraphNodeGetDependencies_v2);
+  OPGRAPH_IMPORT(cuGraphKernelNodeGetAttribute);
   OPGRAPH_IMPORT(cuGraphKernelNodeGetParams);
   OPGRAPH_IMPORT(cuGraphKernelNodeSetParams);
   OPGRAPH_IMPORT(cuGraphMemsetNodeGetParams);
@@ -67,6 +69,9 @@ struct Driver {
   OPGRAPH_IMPORT(cuGraphInstantiate);
   OPGRAPH_IMPORT(cuGraphLaunch);
   OPGRAPH_IMPORT(cuGraphExecDestroy);
+  OPGRAPH_IMPORT(cuGraphRetainUserObject);
+  OPGRAPH_IMPORT(cuUserObjectCreate);
+  OPGRAPH_IMPORT(cuUserObjectRelease);
 };
 
 /// The initialised driver. Fails with INVALID_CUDA_DEVICE, saying why, if there is none.
@@ -74,5 +79,18 @@ const Driver& driver();
 
 /// Fails with CUDA_API_FAILED unless `result` is success. `action` completes the sentence "CUDA could not ...".
 void check(CUresult result, const char* action);
+
+/// While it lasts, this thread may allocate and free without ending a capture that is under way, in any thread.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  const Driver& api_ = driver();
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
 
 }  // namespace opgraph::cuda

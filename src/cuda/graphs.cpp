@@ -1,6 +1,8 @@
 #include "cuda/graphs.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <limits>
 #include <memory>
 #include <type_traits>
@@ -33,46 +35,65 @@ std::vector<CUgraphNode> nodes_of(CUgraph graph) {
   return nodes;
 }
 
-std::vector<CUgraphNode> dependencies_of(CUgraphNode node) {
+/// What an update cannot change of a node.
+struct Form {
+  CUgraphNodeType type{};
+  std::array<unsigned, 3> cluster{};
+  bool starts_early = false;  ///< before the kernel that it depends on has ended
+
+  bool operator==(const Form&) const = default;
+};
+
+struct Node {
+  CUgraphNode handle = nullptr;
+  Form form;
+  std::vector<CUgraphNode> dependencies;
+};
+
+Node read_node(CUgraphNode handle) {
+  const Driver& api = driver();
+  Node node{handle};
+  check(api.cuGraphNodeGetType(handle, &node.form.type), "read the graph");
+  if (node.form.type == CU_GRAPH_NODE_TYPE_KERNEL) {
+    CUlaunchAttributeValue value{};
+    check(api.cuGraphKernelNodeGetAttribute(handle, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value), "read the graph");
+    node.form.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+  }
   size_t count = 0;
-  check(driver().cuGraphNodeGetDependencies_v2(node, nullptr, nullptr, &count), "read the graph");
-  std::vector<CUgraphNode> nodes(count);
+  check(api.cuGraphNodeGetDependencies_v2(handle, nullptr, nullptr, &count), "read the graph");
+  if (count == 0) return node;
+  node.dependencies.resize(count);
   std::vector<CUgraphEdgeData> edges(count);
-  if (count > 0)
-    check(driver().cuGraphNodeGetDependencies_v2(node, nodes.data(), edges.data(), &count), "read the graph");
-  return nodes;
+  check(api.cuGraphNodeGetDependencies_v2(handle, node.dependencies.data(), edges.data(), &count), "read the graph");
+  node.form.starts_early = std::ranges::count(edges, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, &CUgraphEdgeData::type) > 0;
+  return node;
 }
 
 /// By the longest path that leads to each, and then as the driver lists them.
-std::vector<CUgraphNode> ordered_nodes(CUgraph graph) {
-  std::vector<CUgraphNode> nodes = nodes_of(graph);
+std::vector<Node> ordered_nodes(CUgraph graph) {
+  std::vector<Node> nodes;
+  std::ranges::transform(nodes_of(graph), std::back_inserter(nodes), read_node);
   std::unordered_map<CUgraphNode, int> depth;
   for (bool has_grown = true; has_grown;) {
     has_grown = false;
-    for (CUgraphNode node : nodes) {
-      for (CUgraphNode before : dependencies_of(node)) {
+    for (const Node& node : nodes) {
+      for (CUgraphNode before : node.dependencies) {
         const int least = depth[before] + 1;
-        has_grown = has_grown || depth[node] < least;
-        depth[node] = std::max(depth[node], least);
+        has_grown = has_grown || depth[node.handle] < least;
+        depth[node.handle] = std::max(depth[node.handle], least);
       }
     }
   }
-  std::ranges::stable_sort(nodes, {}, [&](CUgraphNode node) { return depth[node]; });
+  std::ranges::stable_sort(nodes, {}, [&](const Node& node) { return depth[node.handle]; });
   return nodes;
 }
 
-CUgraphNodeType type_of(CUgraphNode node) {
-  CUgraphNodeType type{};
-  check(driver().cuGraphNodeGetType(node, &type), "read the graph");
-  return type;
-}
-
 template <class Parameters>
-void copy_parameters(CUgraphNode from, CUgraphNode to, CUresult (*get)(CUgraphNode, Parameters*),
+void copy_parameters(const Node& from, const Node& to, CUresult (*get)(CUgraphNode, Parameters*),
                      CUresult (*set)(CUgraphNode, const Parameters*)) {
   Parameters parameters{};
-  check(get(from, &parameters), "read a graph node");
-  check(set(to, &parameters), "update a graph node");
+  check(get(from.handle, &parameters), "read a graph node");
+  check(set(to.handle, &parameters), "update a graph node");
 }
 
 Owned<CUgraph> record(const Work& work) {
@@ -95,10 +116,12 @@ double microseconds_between(const Owned<CUevent>& start, const Owned<CUevent>& s
 
 }  // namespace
 
-bool is_capturing(CUstream stream) {
+CUgraph capturing_graph(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  check(driver().cuStreamIsCapturing(stream, &status), "ask about a stream");
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  CUgraph graph = nullptr;
+  check(driver().cuStreamGetCaptureInfo_v3(stream, &status, nullptr, &graph, nullptr, nullptr, nullptr),
+        "ask about a stream");
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? graph : nullptr;
 }
 
 void populate_graph(CUgraph graph, const Work& work) {
@@ -111,7 +134,8 @@ void populate_graph(CUgraph graph, const Work& work) {
   try {
     work(stream.get());
   } catch (...) {
-    api.cuStreamEndCapture(stream.get(), &graph);
+    if (api.cuStreamEndCapture(stream.get(), &graph) == CUDA_SUCCESS)
+      std::ranges::for_each(nodes_of(graph), api.cuGraphDestroyNode);
     throw;
   }
   check(api.cuStreamEndCapture(stream.get(), &graph), "end a capture");
@@ -120,19 +144,19 @@ void populate_graph(CUgraph graph, const Work& work) {
 void update_graph(CUgraph graph, const Work& work) {
   const Driver& api = driver();
   const Owned<CUgraph> fresh = record(work);
-  const std::vector<CUgraphNode> sources = ordered_nodes(fresh.get());
-  const std::vector<CUgraphNode> targets = ordered_nodes(graph);
-  const auto allocates = [](CUgraphNode node) { return type_of(node) == CU_GRAPH_NODE_TYPE_MEM_ALLOC; };
+  const std::vector<Node> sources = ordered_nodes(fresh.get());
+  const std::vector<Node> targets = ordered_nodes(graph);
+  const auto allocates = [](const Node& node) { return node.form.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC; };
   require(
       std::ranges::none_of(sources, allocates), ErrorCode::INVALID_VALUE,
       "the CUDA graph cannot be updated: with these buffers (shared between an input and an output, or less aligned "
       "than declared) the plan needs memory beyond its workspace; populate a new graph");
-  require(std::ranges::equal(sources, targets, {}, type_of, type_of), ErrorCode::INVALID_VALUE,
+  require(std::ranges::equal(sources, targets, {}, &Node::form, &Node::form), ErrorCode::INVALID_VALUE,
           "the CUDA graph cannot be updated: its ", targets.size(), " nodes are not the ", sources.size(),
           " that the plan makes with these buffers; it came from another plan, or the buffers' alignment has changed");
 
   for (size_t i = 0; i < sources.size(); ++i) {
-    const CUgraphNodeType type = type_of(sources[i]);
+    const CUgraphNodeType type = sources[i].form.type;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
       copy_parameters(sources[i], targets[i], api.cuGraphKernelNodeGetParams, api.cuGraphKernelNodeSetParams);
     } else if (type == CU_GRAPH_NODE_TYPE_MEMSET) {

@@ -11,10 +11,10 @@ namespace opgraph::cuda {
 using Work = std::function<void(void* stream)>;
 using MarkedWork = std::function<void(void* stream, const std::function<void()>& mark)>;
 
-/// Whether work on the stream is being recorded rather than run.
-bool is_capturing(CUstream stream);
+/// The graph into which work on the stream is being recorded; null if the work runs.
+CUgraph capturing_graph(CUstream stream);
 
-/// `graph` must be empty.
+/// `graph` must be empty, and stays so if the work fails.
 void populate_graph(CUgraph graph, const Work& work);
 
 /// Records the work afresh and gives each node's parameters to its counterpart in `graph`. Nodes are paired by their

@@ -14,7 +14,7 @@ namespace {
 
 /// What is being captured into a CUDA graph does not run yet, so it cannot be checked.
 void launch_checked(const runtime::Program& program, size_t step, const plan::Launch& launch) {
-  if (runtime::platform(program.plan().target.device.kind).is_capturing(launch.stream)) {
+  if (runtime::platform(program.plan().target.device.kind).capturing_graph(launch.stream) != nullptr) {
     program.kernel(step).launch(launch);
     return;
   }

@@ -24,24 +24,34 @@ struct Job {
   std::exception_ptr fault;
 };
 
-void run_job(Job& job, const plan::Plan& plan, const Artifacts& artifacts) {
-  const Device& device = plan.target.device;
+/// Does a part of a job, unless an earlier part has failed.
+template <class Part>
+void attempt(Job& job, const Device& device, Part part) {
+  if (job.refusal || job.fault) return;
   try {
     // Vendor libraries refuse sooner, and choose better, with the device at hand.
     std::optional<DeviceScope> scope;
-    if (device.is_cuda() && device.index < cuda_device_count() &&
-        cuda_device(device.index).sm_version == device.sm_version) {
-      scope.emplace(Queue{device.kind, device.index});
-    }
-    const auto stored = artifacts.find(job.step->bid.id);
-    job.kernel = obtain_kernel(plan.piece(*job.step).graph, job.step->bid, plan.target,
-                               stored == artifacts.end() ? std::string_view() : stored->second);
-    if (scope) job.kernel->load();
+    if (is_present(device)) scope.emplace(Queue{device.kind, device.index});
+    part();
   } catch (const Error& error) {
     job.refusal = error.what();
   } catch (...) {
     job.fault = std::current_exception();
   }
+}
+
+void run_job(Job& job, const plan::Plan& plan, const Artifacts& artifacts) {
+  attempt(job, plan.target.device, [&] {
+    const auto stored = artifacts.find(job.step->bid.id);
+    job.kernel = obtain_kernel(plan.piece(*job.step).graph, job.step->bid, plan.target,
+                               stored == artifacts.end() ? std::string_view() : stored->second);
+  });
+}
+
+/// On the caller's thread: the CUDA driver (580) never frees 288 bytes of each thread that has loaded code.
+void load_kernels(std::vector<Job>& jobs, const Device& device) {
+  if (!device.is_cuda() || !is_present(device)) return;
+  for (Job& job : jobs) attempt(job, device, [&] { job.kernel->load(); });
 }
 
 void run_jobs(std::vector<Job>& all, const plan::Plan& plan, const Artifacts& artifacts) {
@@ -90,6 +100,7 @@ Program build_program(plan::Plan plan, plan::Planner& planner, std::mutex& plann
       if (job_of.try_emplace(step.bid.id, jobs.size()).second) jobs.push_back({.step = &step});
     }
     run_jobs(jobs, plan, artifacts);
+    load_kernels(jobs, plan.target.device);
     for (const Job& job : jobs) {
       if (job.fault) std::rethrow_exception(job.fault);
     }

@@ -72,11 +72,25 @@ class CpuPlatform final : public Platform {
   static constexpr int kTimedRuns = 3;
 };
 
+template <class Release>
+void release_on(const Queue& queue, Release release) noexcept {
+  try {
+    release(DeviceScope(queue));
+  } catch (const Error&) {
+    return;  // the driver has shut down, and has taken its memory with it
+  }
+}
+
 }  // namespace
 
 const Platform& platform(DeviceKind kind) {
   static const Platform& cpu = *new CpuPlatform;  // outlives the static objects that hold memory
   return kind == DeviceKind::CUDA ? cuda_platform() : cpu;
+}
+
+bool is_present(const Device& device) {
+  return !device.is_cuda() ||
+         (device.index < cuda_device_count() && cuda_device(device.index).sm_version == device.sm_version);
 }
 
 Allocation::Allocation(const Queue& queue, int64_t byte_size) : queue_(queue) {
@@ -85,12 +99,13 @@ Allocation::Allocation(const Queue& queue, int64_t byte_size) : queue_(queue) {
 }
 
 Allocation::~Allocation() {
-  if (data_ == nullptr) return;
-  try {
-    DeviceScope(queue_)->release(queue_.stream, data_);
-  } catch (const Error&) {
-    return;  // the driver has shut down, and has taken its memory with it
-  }
+  if (data_ != nullptr) release_on(queue_, [&](const DeviceScope& scope) { scope->release(queue_.stream, data_); });
+}
+
+std::shared_ptr<void> lasting_memory(const Queue& queue, int64_t byte_size) {
+  if (byte_size == 0) return nullptr;
+  return {DeviceScope(queue)->allocate_lasting(byte_size),
+          [queue](void* data) { release_on(queue, [&](const DeviceScope& scope) { scope->release_lasting(data); }); }};
 }
 
 void copy_bytes(const Queue& queue, void* to, const void* from, int64_t byte_size) {

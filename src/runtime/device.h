@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,6 +29,8 @@ int cuda_device_count();
 int current_cuda_device();
 /// Fails with INVALID_CUDA_DEVICE if there is no such device.
 const Device& cuda_device(int index);
+/// Whether this machine has the device, or one that runs the same code at the same index.
+bool is_present(const Device& device);
 
 /// opgraph, the library behind each engine (or why it is missing), and each device: a name and a text for each.
 std::vector<std::pair<std::string, std::string>> versions();
@@ -46,6 +49,9 @@ class Allocation {
   Queue queue_;
   void* data_ = nullptr;
 };
+
+/// Memory on the queue's device that any stream may use. Freeing it waits for the work that is queued there.
+std::shared_ptr<void> lasting_memory(const Queue& queue, int64_t byte_size);
 
 /// Queues a copy between any two of host memory and the queue's device.
 void copy_bytes(const Queue& queue, void* to, const void* from, int64_t byte_size);

@@ -2,7 +2,9 @@
 #include <optional>
 #include <utility>
 
+#include "core/log.h"
 #include "format/plan_file.h"
+#include "plan/explain.h"
 #include "runtime/collectives.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/platform.h"
@@ -58,6 +60,10 @@ std::shared_ptr<const Program> variant(const Executable::State& state, std::span
   const Subject subject(std::move(description), state.subject->device);
   auto program = std::make_shared<const Program>(
       build_program(plan_variant(state, subject), *subject.planner, subject.mutex, subject.argument_uids));
+  if (is_logging(LogLevel::INFO)) {
+    log_line(LogLevel::INFO, "built for other shapes or alignments\n",
+             plan::explain(program->plan(), subject.planner->market()));
+  }
   state.variants.insert(std::move(key), program);
   return program;
 }
@@ -84,9 +90,12 @@ class Binding {
     find_shared_inputs();
   }
 
+  const Program& program() const { return *program_; }
+
   /// What does not fit in the caller's workspace comes from stream-ordered memory.
   void run(void* stream) const {
     const Queue queue{call_.queue.kind, call_.queue.device_index, stream, call_.queue.group};
+    if (void* const graph = platform(queue.kind).capturing_graph(stream)) program_->lend_to(graph);
     std::optional<Allocation> larger;
     const int64_t needed = program_->workspace_byte_size();
     if (needed > (call_.workspace == nullptr ? 0 : granted_byte_size_)) larger.emplace(queue, needed);
@@ -196,7 +205,9 @@ void Executable::update_cuda_graph(const Call& call, void* cuda_graph) const {
   require(!state_->program.has_collectives(), INVALID_VALUE,
           "the CUDA graph cannot be updated: the plan has collectives; populate a new graph");
   const Binding binding(*state_, call);
-  DeviceScope(call.queue)->update_graph(cuda_graph, [&](void* stream) { binding.run(stream); });
+  const DeviceScope scope(call.queue);
+  scope->update_graph(cuda_graph, [&](void* stream) { binding.run(stream); });
+  binding.program().lend_to(cuda_graph);
 }
 
 void Executable::prepare(const Queue& queue, std::span<void* const> constants) const {

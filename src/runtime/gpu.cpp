@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cuda/graphs.h"
+#include "cuda/retention.h"
 
 namespace opgraph::runtime {
 namespace {
@@ -83,6 +84,18 @@ class CudaPlatform final : public Platform {
     api_.cuMemFreeAsync(address(data), as_stream(stream));
   }
 
+  void* allocate_lasting(int64_t byte_size) const override {
+    const cuda::RelaxedCapture relaxed;
+    void* data = nullptr;
+    check(api_.cuMemAlloc(reinterpret_cast<CUdeviceptr*>(&data), byte_size), "allocate memory");
+    return data;
+  }
+
+  void release_lasting(void* data) const noexcept override {
+    const cuda::RelaxedCapture relaxed;
+    api_.cuMemFree(address(data));
+  }
+
   void copy(void* stream, void* to, const void* from, int64_t byte_size) const override {
     check(api_.cuMemcpyAsync(address(to), address(from), byte_size, as_stream(stream)), "copy memory");
   }
@@ -95,7 +108,10 @@ class CudaPlatform final : public Platform {
     check(api_.cuStreamSynchronize(as_stream(stream)), "finish its work");
   }
 
-  bool is_capturing(void* stream) const override { return cuda::is_capturing(as_stream(stream)); }
+  void* capturing_graph(void* stream) const override { return cuda::capturing_graph(as_stream(stream)); }
+  Retainer make_retainer(const std::shared_ptr<const void>& resources) const override {
+    return cuda::make_retainer(resources);
+  }
 
   double measure(void* stream, const Work& work) const override { return cuda::measure(as_stream(stream), work); }
   std::vector<std::vector<double>> measure_laps(void* stream, const MarkedWork& work, int run_count) const override {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "runtime/device.h"
@@ -11,6 +12,9 @@ namespace opgraph::runtime {
 using Work = std::function<void(void* stream)>;
 /// The same, calling `mark` at each point of the stream that is to be timed.
 using MarkedWork = std::function<void(void* stream, const std::function<void()>& mark)>;
+
+/// Makes a CUDA graph, with its clones and instances, one of the owners of something.
+using Retainer = std::function<void(void* graph)>;
 
 /// What the runtime needs of a kind of device. A CPU ignores streams, and does everything at once.
 class Platform {
@@ -23,11 +27,15 @@ class Platform {
 
   virtual void* allocate(void* stream, int64_t byte_size) const = 0;
   virtual void release(void* stream, void* data) const noexcept = 0;
+  /// For memory that any stream may use. Releasing it waits for the work that is queued on the device.
+  virtual void* allocate_lasting(int64_t byte_size) const { return allocate(nullptr, byte_size); }
+  virtual void release_lasting(void* data) const noexcept { release(nullptr, data); }
   virtual void copy(void* stream, void* to, const void* from, int64_t byte_size) const = 0;
   virtual void fill(void* stream, void* to, uint8_t byte, int64_t byte_size) const = 0;
   virtual void synchronize(void* stream) const = 0;
-  /// Whether work on the stream is being recorded into a CUDA graph rather than run.
-  virtual bool is_capturing(void* /*stream*/) const { return false; }
+  /// The CUDA graph into which work on the stream is being recorded; null if the work runs.
+  virtual void* capturing_graph(void* /*stream*/) const { return nullptr; }
+  virtual Retainer make_retainer(const std::shared_ptr<const void>& /*resources*/) const { return {}; }
   /// Microseconds for one run of the work, the best of a few.
   virtual double measure(void* stream, const Work& work) const = 0;
   /// For each of some runs of the work, the microseconds from each mark to the next.

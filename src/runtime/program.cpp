@@ -111,6 +111,15 @@ void Program::load() const {
   for (const Step& step : steps_) step.kernel->load();
 }
 
+void Program::lend_to(void* cuda_graph) const {
+  std::call_once(loan_->once, [&] {
+    const auto resources = std::make_shared<std::vector<std::shared_ptr<const void>>>(1, prepared_memory_);
+    for (const Step& step : steps_) resources->push_back(step.kernel);
+    loan_->retain = platform(plan_.target.device.kind).make_retainer(resources);
+  });
+  loan_->retain(cuda_graph);
+}
+
 Program Program::prepared(std::span<void* const> constants, const Queue& queue) const {
   const plan::Placement& placement = *plan_.placement;
   Program result = *this;
@@ -141,10 +150,8 @@ Program Program::prepared(std::span<void* const> constants, const Queue& queue) 
     }
   }
 
-  // The memory outlives the caller's stream, and any stream may read it afterwards.
-  const Queue lasting{queue.kind, queue.device_index};
-  result.prepared_memory_ = std::make_shared<const Allocation>(lasting, kept_byte_size);
-  synchronize(lasting);
+  result.prepared_memory_ = lasting_memory(queue, kept_byte_size);
+  result.loan_ = std::make_shared<Loan>();
   const Allocation workspace(queue, workspace_byte_size_);
   result.launch_steps(true, constants, workspace.data(), queue);
   result.prepare_kernels(constants, workspace.data(), queue.stream);
@@ -155,7 +162,7 @@ Program Program::prepared(std::span<void* const> constants, const Queue& queue) 
 void Program::prepare_kernels(std::span<void* const> constants, void* workspace, void* stream) {
   const auto resolve = [&](const Address& address) -> void* {
     if (address.argument == kWorkspace) return nullptr;
-    void* const start = address.argument == kPrepared ? prepared_memory_->data() : constants[address.argument];
+    void* const start = address.argument == kPrepared ? prepared_memory_.get() : constants[address.argument];
     return start == nullptr ? nullptr : static_cast<std::byte*>(start) + address.byte_offset;
   };
   for (Step& step : steps_) {
@@ -172,7 +179,7 @@ void Program::launch_steps(bool are_prepared, std::span<void* const> arguments, 
   std::byte* const base = aligned(workspace);
   const auto resolve = [&](const Address& address) -> void* {
     if (address.argument == kWorkspace) return base + address.byte_offset;
-    void* const start = address.argument == kPrepared ? prepared_memory_->data() : arguments[address.argument];
+    void* const start = address.argument == kPrepared ? prepared_memory_.get() : arguments[address.argument];
     return static_cast<std::byte*>(start) + address.byte_offset;
   };
 

@@ -12,6 +12,7 @@
 #include "plan/planner.h"
 #include "runtime/device.h"
 #include "runtime/observer.h"
+#include "runtime/platform.h"
 
 namespace opgraph::runtime {
 
@@ -60,6 +61,8 @@ class Program {
   Program prepared(std::span<void* const> constants, const Queue& queue) const;
 
   void load() const;
+  /// Keeps the kernels and the prepared memory for as long as a CUDA graph may use them. The device must be current.
+  void lend_to(void* cuda_graph) const;
   /// The device must be current, and the addresses checked.
   void run(std::span<void* const> arguments, void* workspace, const Queue& queue,
            const Observer* observer = nullptr) const {
@@ -86,6 +89,12 @@ class Program {
     bool is_prepared = false;
   };
 
+  /// One serves all CUDA graphs, so that none grows however often it is updated.
+  struct Loan {
+    std::once_flag once;
+    Retainer retain;
+  };
+
   void lay_out_workspace();
   void prepare_kernels(std::span<void* const> constants, void* workspace, void* stream);
   void launch_steps(bool are_prepared, std::span<void* const> arguments, void* workspace, const Queue& queue,
@@ -98,7 +107,8 @@ class Program {
   std::vector<ir::NodeId> collectives_;
   std::vector<Tenant> tenants_;
   int64_t workspace_byte_size_ = 0;
-  std::shared_ptr<const Allocation> prepared_memory_;
+  std::shared_ptr<void> prepared_memory_;
+  std::shared_ptr<Loan> loan_ = std::make_shared<Loan>();
 };
 
 /// Artifacts from a plan file, by the id of their bid.

@@ -49,8 +49,7 @@ double measure(const ir::Graph& piece, const plan::Bid& bid, const plan::Target&
 }
 
 double time_of(const ir::Graph& piece, const plan::Bid& bid, const plan::Target& target) {
-  if (bid.engine->runs_collectives() || depends_on_data(piece) || (target.device.is_cuda() && cuda_device_count() == 0))
-    return bid.offer.time;
+  if (bid.engine->runs_collectives() || depends_on_data(piece) || !is_present(target.device)) return bid.offer.time;
   const std::string key = concat("time;", target.device.name, ';', persistent_key(piece, bid, target));
   const std::string stored = read_cached(key);
   double time = 0;

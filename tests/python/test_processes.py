@@ -57,6 +57,21 @@ def test_a_process_exits_with_graphs_alive(device):
     assert run_program(f"sys.kept = product(64, '{device}'); print('end')") == "end\n"
 
 
+@pytest.mark.gpu
+def test_a_process_exits_as_its_cuda_graphs_let_go_of_their_kernels():
+    program = """
+import ctypes
+cuda, made = ctypes.CDLL("libcuda.so.1"), [ctypes.c_void_p() for _ in range(8)]
+opgraph.set_cache_limit(0)
+for size, cuda_graph in enumerate(made, 64):
+    graph, x, y = product(size, "cuda")
+    cuda.cuGraphCreate(ctypes.byref(cuda_graph), 0)
+    graph.populate_cuda_graph(opgraph.create_handle("cuda"), {x: 1 << 40, y: 2 << 40}, 3 << 40, cuda_graph.value)
+print(sum(cuda.cuGraphDestroy(cuda_graph) for cuda_graph in made))
+"""
+    assert run_program(program) == "0\n"
+
+
 def test_children_forked_among_busy_threads_build_run_and_exit():
     program = """
 inherited, x, y = product(150)

@@ -5,20 +5,36 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/log.h"
-#include "cuda/driver.h"
+#include "cuda/graphs.h"
 
 namespace opgraph::cudnn {
 namespace {
 
+/// A stored plan names its tensors by uid. Those depend on how the graph was spelt, down to the order in which the
+/// compiler evaluates arguments, so an artifact starts with this.
+std::string stamp_of(const std::vector<Binding>& bindings) {
+  std::string text;
+  for (const Binding& binding : bindings)
+    append_all(text, binding.uid, ' ', static_cast<int>(binding.source), ' ', to_hex(binding.detail), ';');
+  return to_hex(hash_bytes(text));
+}
+
 class Kernel final : public plan::Kernel {
  public:
-  Kernel(const OperationGraph& graph, Descriptor plan, bool is_compiled)
+  Kernel(const OperationGraph& graph, Descriptor plan, bool is_compiled, bool has_device)
       : plan_(std::move(plan)),
+        has_device_(has_device),
         is_compiled_(is_compiled),
         bindings_(graph.bindings()),
         workspace_byte_offset_(graph.scratch_byte_size()),
         workspace_byte_size_(plan_.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0)) {}
+
+  /// cuDNN unloads the plan's code, which would end a capture that is under way.
+  ~Kernel() override {
+    if (has_device_) while_destroyed_.emplace();
+  }
 
   int64_t scratch_byte_size() const override { return workspace_byte_offset_ + workspace_byte_size_; }
   void load() const override { current_handle(); }
@@ -26,16 +42,17 @@ class Kernel final : public plan::Kernel {
   std::string artifact() const override {
     if (!is_compiled_) return {};
     try {
-      return plan_.get_text(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);
+      return stamp_of(bindings_) + plan_.get_text(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);
     } catch (const Error&) {
       return {};  // some of cuDNN's engines cannot be serialized
     }
   }
 
   void launch(const plan::Launch& launch) const override {
-    Handle& handle = current_handle();
+    auto* const stream = static_cast<CUstream>(launch.stream);
+    Handle& handle = current_handle(cuda::capturing_graph(stream) != nullptr);
     const std::scoped_lock lock(mutex_, handle.mutex);
-    check(library().cudnnSetStream(handle.raw, static_cast<cudaStream_t>(launch.stream)), "set the stream");
+    check(library().cudnnSetStream(handle.raw, stream), "set the stream");
     check(library().cudnnBackendExecute(handle.raw, plan_.raw(), pack_for(launch).raw()), "run a plan");
   }
 
@@ -68,7 +85,9 @@ class Kernel final : public plan::Kernel {
     return pack_.emplace(pack);
   }
 
+  std::optional<cuda::RelaxedCapture> while_destroyed_;
   Descriptor plan_;
+  bool has_device_;
   bool is_compiled_;  ///< at run time, so that the plan's JSON holds its code
   std::vector<Binding> bindings_;
   int64_t workspace_byte_offset_;  ///< cuDNN's own workspace follows the graph's scratch tensors
@@ -157,13 +176,14 @@ std::optional<Descriptor> try_finalize(Descriptor& plan) {
 std::shared_ptr<const plan::Kernel> make_kernel(const OperationGraph& graph, const Choice& choice, const Device& device,
                                                 std::string_view artifact) {
   const bool has_device = is_at_hand(device);
-  if (has_device && !artifact.empty()) {
+  if (const std::string stamp = stamp_of(graph.bindings()); has_device && artifact.starts_with(stamp)) {
+    artifact.remove_prefix(stamp.size());
     Handle& handle = current_handle();
     const std::lock_guard lock(handle.mutex);
     const auto plan = try_finalize(Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
                                        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle.raw)
                                        .set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, artifact));
-    if (plan) return std::make_shared<Kernel>(graph, *plan, true);
+    if (plan) return std::make_shared<Kernel>(graph, *plan, true, has_device);
   }
 
   Descriptor operations(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
@@ -176,7 +196,7 @@ std::shared_ptr<const plan::Kernel> make_kernel(const OperationGraph& graph, con
       if (!counts(configuration, choice) || rank++ < choice.rank) continue;
       const auto plan = try_finalize(Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
                                          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration));
-      if (plan) return std::make_shared<Kernel>(graph, *plan, compiles_at_run_time(configuration));
+      if (plan) return std::make_shared<Kernel>(graph, *plan, compiles_at_run_time(configuration), has_device);
     }
   }
   decline("cuDNN ", library_version(), " has no configuration of rank ", choice.rank, " that builds");

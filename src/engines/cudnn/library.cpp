@@ -2,6 +2,8 @@
 
 #include <array>
 #include <map>
+#include <thread>
+#include <utility>
 
 #include "core/error.h"
 #include "cuda/driver.h"
@@ -12,17 +14,6 @@ namespace {
 
 /// The oldest release with which the patterns of this engine have been tested.
 constexpr size_t kOldestVersion = 91400;
-
-/// Creating a handle allocates, which a capture on this thread would otherwise forbid.
-cudnnHandle_t create_handle() {
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  cudnnHandle_t handle = nullptr;
-  cuda::driver().cuThreadExchangeStreamCaptureMode(&mode);
-  const cudnnStatus_t status = library().cudnnCreate(&handle);
-  cuda::driver().cuThreadExchangeStreamCaptureMode(&mode);
-  check(status, "create a handle");
-  return handle;
-}
 
 }  // namespace
 
@@ -47,14 +38,17 @@ void check(cudnnStatus_t status, const char* action) {
        ' ', reason.data());
 }
 
-Handle& current_handle() {
+Handle& current_handle(bool is_capturing) {
   static std::mutex mutex;
-  static auto& handles = *new std::map<CUcontext, Handle>;
+  static auto& handles = *new std::map<std::pair<CUcontext, std::thread::id>, Handle>;
   CUcontext context = nullptr;
   cuda::check(cuda::driver().cuCtxGetCurrent(&context), "find the current context");
   const std::lock_guard lock(mutex);
-  Handle& handle = handles[context];
-  if (handle.raw == nullptr) handle.raw = create_handle();
+  Handle& handle = handles[{context, is_capturing ? std::this_thread::get_id() : std::thread::id()}];
+  if (handle.raw == nullptr) {
+    const cuda::RelaxedCapture relaxed;
+    check(library().cudnnCreate(&handle.raw), "create a handle");
+  }
   return handle;
 }
 

@@ -41,7 +41,8 @@ struct Handle {
   std::mutex mutex;
 };
 
-/// The one handle of the thread's CUDA context, made on first need and kept for good.
-Handle& current_handle();
+/// The handle of the thread's CUDA context, made on first need and kept for good. Some engines fork to streams of the
+/// handle's, which then belong to a capture until it ends; so each thread that captures has a handle for that alone.
+Handle& current_handle(bool is_capturing = false);
 
 }  // namespace opgraph::cudnn

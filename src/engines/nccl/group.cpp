@@ -53,7 +53,7 @@ class Group final : public ProcessGroup {
 
   void run(const Collective& collective, const void* input, void* output, void* stream) const override {
     // A CUDA graph may outlive the group, and ncclCommDestroy would wait for it for ever.
-    if (should_destroy_ && cuda::is_capturing(static_cast<CUstream>(stream))) should_destroy_ = false;
+    if (should_destroy_ && cuda::capturing_graph(static_cast<CUstream>(stream)) != nullptr) should_destroy_ = false;
     Result result = enqueue(collective, input, output, stream);
     // A caller's communicator may be of the non-blocking kind, which has not used the stream yet.
     for (; result == Result::IN_PROGRESS; std::this_thread::yield()) {

@@ -19,7 +19,10 @@ class Code::Library {
   }
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
-  ~Library() { cuda::driver().cuLibraryUnload(library_); }
+  ~Library() {
+    const cuda::RelaxedCapture relaxed;
+    cuda::driver().cuLibraryUnload(library_);
+  }
 
   /// The entry's function, ready to launch on the current device.
   CUkernel prepare(const Entry& entry) const {

@@ -1,9 +1,14 @@
+#include <chrono>
+#include <future>
 #include <memory>
 #include <vector>
 
 #include "cases/cases.h"
 #include "catch_shim.h"
-#include "cuda/driver.h"
+#include "core/error.h"
+#include "cuda/graphs.h"
+#include "cuda/retention.h"
+#include "runtime/platform.h"
 
 namespace opgraph::testing {
 namespace {
@@ -105,13 +110,13 @@ void check_updates(Trial& trial, const Handle& handle) {
   check_launch(clone, trial, third, first);
 }
 
-/// In the strictest mode, in which allocating or waiting would end the capture.
+/// In the strictest mode, in which allocating, waiting or using the null stream would end the capture.
 void check_capture(Trial& trial, Handle handle) {
   Memory memory(handle, trial.images(), trial.graph().get_workspace_size());
   CudaGraph captured;
   CUgraph graph = captured.get();
   CUstream stream = nullptr;
-  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  check(driver().cuStreamCreate(&stream, CU_STREAM_DEFAULT), "create a stream");
   handle.set_stream(stream);
   check(driver().cuStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, CU_STREAM_CAPTURE_MODE_GLOBAL),
         "begin a capture");
@@ -150,6 +155,34 @@ TEST_CASE("Every GPU plan is captured, and fills a CUDA graph that moves to othe
 
 TEST_CASE("The same holds for the best plan of every engine", "[.best_cuda_graphs]") {
   check_cases({"", "cublaslt", "cudnn"}, Plans::BEST);
+}
+
+TEST_CASE("What a CUDA graph retains is freed with its last clone", "[cuda_graphs]") {
+  if (!test_devices().back().is_cuda()) SKIP("there is no GPU");
+  const runtime::DeviceScope scope({DeviceKind::CUDA});
+  auto resource = std::make_shared<std::promise<void>>();
+  const std::future<void> freed = resource->get_future();
+  auto original = std::make_unique<CudaGraph>();
+  cuda::make_retainer(std::move(resource))(original->get());
+  auto clone = std::make_unique<CudaGraph>(original->get());
+  original.reset();
+  CHECK(freed.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout);
+  clone.reset();
+  CHECK(freed.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
+}
+
+TEST_CASE("A CUDA graph that could not be populated is empty again", "[cuda_graphs]") {
+  if (!test_devices().back().is_cuda()) SKIP("there is no GPU");
+  const runtime::DeviceScope scope({DeviceKind::CUDA});
+  const runtime::Allocation memory({DeviceKind::CUDA}, 4);
+  const auto fill = [&](void* stream) { scope->fill(stream, memory.data(), 7, 4); };
+  const auto fill_and_fail = [&](void* stream) {
+    fill(stream);
+    decline("the second kernel fails");
+  };
+  const CudaGraph graph;
+  CHECK_THROWS_AS(cuda::populate_graph(graph.get(), fill_and_fail), Error);
+  CHECK_NOTHROW(cuda::populate_graph(graph.get(), fill));
 }
 
 }  // namespace opgraph::testing
