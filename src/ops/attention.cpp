@@ -46,9 +46,9 @@ std::vector<ir::Port> attention_inputs(std::initializer_list<const char*> operan
 }
 
 std::vector<ir::AttributeSpec> attention_attributes(bool is_backward) {
-  std::vector specs = {required(integer("key_count")),   integer("left_bound"),
-                       integer("right_bound"),           flag("is_bottom_right"),
-                       real("dropout_probability", 0.0), flag("keeps_nan_rows")};
+  std::vector specs = {
+      required(integer("key_count")),   integer("left_bound"),  integer("right_bound"), flag("is_bottom_right"),
+      real("dropout_probability", 0.0), flag("keeps_nan_rows"), flag("unfuse_fma")};
   if (is_backward) specs.push_back(flag("is_deterministic"));
   return specs;
 }

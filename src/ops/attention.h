@@ -37,6 +37,7 @@ namespace opgraph::ops {
 ///
 /// Attributes: "key_count" (Skv), "left_bound" and "right_bound" (unset for none), "is_bottom_right",
 /// "dropout_probability" (0 for none), and "keeps_nan_rows": a row whose scores are all minus infinity gives NaN.
+/// "unfuse_fma" asks that a score be rounded before its row's maximum is taken from it.
 extern const ir::Op kAttention;
 
 /// Inputs: those of the forward op, without paging and O_SCALE; O, DO and STATS; optionally the scalars DP_SCALE and

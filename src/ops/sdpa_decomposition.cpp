@@ -32,6 +32,7 @@ class Anchoring {
 
   void forward() {
     connect_scores();
+    anchor_.set("unfuse_fma", op_.node().get<bool>("unfuse_fma"));
     connect_page_table("PAGE_TABLE_K", "Page_table_K");
     connect_page_table("PAGE_TABLE_V", "Page_table_V");
     const Factor descale = factor({"Scale_S", "Descale_S", "Descale_V"});

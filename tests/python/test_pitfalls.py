@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import opgraph
+from helpers import Harness, assert_close
 from rig import Rig, rigs
 
 
@@ -109,3 +110,42 @@ def test_a_reshape_alone_runs(device, mode):
         x = rig.input(floats([[1, 2, 3], [4, 5, 6]]))
         y = rig.graph.reshape(x, reshape_mode=getattr(opgraph.reshape_mode, mode))
         assert_every_plan_gives(rig, rig.output(y, [3, 2]), [[1, 2], [3, 4], [5, 6]])
+
+
+@pytest.mark.parametrize(("rows", "cols", "dtype"), [(4, 2**17, torch.float32), (512, 32000, torch.bfloat16)])
+def test_a_scaled_softmax_of_huge_numbers_sums_to_1(device, rows, cols, dtype):
+    """Long rows are read twice, and the product must round alike both times."""
+    x = torch.full([rows, cols], -1e9, dtype=dtype)
+    x[1], x[2, 5] = -2e38, -0.9e9
+    g = Harness(device, dtype)
+    [y] = g.results(g.output(g.softmax(g.mul(g.input(x), g.input(floats([[1 / 0.7]]))))))
+    assert_close(y[:3], (x[:3].double() / 0.7).softmax(1))
+
+
+WRAPPING = {
+    "sum": (lambda g, x, y: g.cmp_gt(g.add(x, y), x), lambda x, y: x + y > x),
+    "difference": (lambda g, x, y: g.cmp_lt(g.sub(x, y), x), lambda x, y: x - y < x),
+    "product": (lambda g, x, y: g.div(g.mul(x, y), y), lambda x, y: torch.div(x * y, y, rounding_mode="trunc")),
+    "negative": (lambda g, x, y: g.cmp_eq(g.neg(x), x), lambda x, y: -x == x),
+    "magnitude": (lambda g, x, y: g.cmp_lt(g.abs(x), g.sub(y, y)), lambda x, y: x.abs() < 0),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize("name", WRAPPING)
+def test_what_follows_an_integer_overflow_sees_the_wrapped_value(device, name, dtype):
+    x = torch.tensor([torch.iinfo(dtype).min, torch.iinfo(dtype).max, 7, 0], dtype=dtype)
+    y = torch.full_like(x, 3)
+    declare, compute = WRAPPING[name]
+    rig = Rig(device, compute_type=dtype)
+    result = rig.output(declare(rig.graph, rig.input(x), rig.input(y)), [4], dtype)
+    assert_every_plan_gives(rig, result, compute(x, y).to(dtype).tolist())
+
+
+def test_the_scales_of_an_fp8_product_may_be_neighbours_in_one_array(device):
+    ones, rig = torch.ones(1, 512, 512).to(torch.float8_e4m3fn), Rig(device)
+    y = rig.graph.matmul(rig.input(ones), rig.input(ones, [1, 1, 512]))
+    for offset, scale in [(1, 0.5), (2, 3.0)]:
+        y = rig.graph.mul(y, rig.input(floats([[[scale]]]), offset=offset))
+    rig.output(y, ones.shape, torch.bfloat16)
+    assert (rig.run()[y] == 768).all()

@@ -30,7 +30,12 @@ def assert_rows(actual, rows):
 
 
 def declared(rig, keywords):
-    return {name: rig.input(value) if torch.is_tensor(value) else value for name, value in keywords.items()}
+    def declare(value):
+        if isinstance(value, tuple):
+            return tuple(map(declare, value))
+        return rig.input(value) if torch.is_tensor(value) else value
+
+    return {name: declare(value) for name, value in keywords.items()}
 
 
 def check_forward(device, qkv, o_rows, stats_rows=None, offsets=(0, 0, 0), **keywords):
@@ -237,3 +242,55 @@ def test_with_random_data(device, dtype, name):
 def test_a_row_with_no_key_is_zero_beside_an_infinite_value_on_the_cpu():
     q, k, v = operands(1, 1, 3, 1)
     check_forward("cpu", (q, k, v * INF), [0, 0, INF], use_causal_mask_bottom_right=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("s_q", [1, 256])
+def test_unfuse_fma_keeps_huge_scores_from_overflowing(device, dtype, s_q):
+    """A head's keys are all the same, so its scores are, however they round."""
+    _, _, v = operands(1, 8, s_q, 128, d_v=128, dtype=dtype)
+    q, k = ((torch.randn(1, 8, rows, 128) * 8000).to(dtype) for rows in (s_q, 1))
+    check_forward(device, (q, k.repeat(1, 1, 128, 1), v), 64.5, attn_scale=1.0, unfuse_fma=True)
+
+
+def test_the_maximum_of_scores_keeps_a_nan(device, dtype):
+    q, k, v = operands(1, 1, 2, 4, dtype=dtype)
+    k[:, :, 2] = math.nan
+    for rig in rigs(device):
+        largest = rig.output(None, [1, 1, 2, 1])
+        o, _ = rig.graph.sdpa(*map(rig.input, (q, k, v)), generate_stats=False, score_max=largest)
+        rig.output(o, q.shape, dtype)
+        for results in rig.run_every_plan():
+            assert results[largest].isnan().all()
+
+
+def test_a_dropout_mask_may_hold_nan_where_a_bias_hides_the_key(device, dtype):
+    qkv = operands(1, 1, 4, 4, dtype=dtype)
+    is_visible = (torch.arange(4) % 2 == torch.arange(4)[:, None] % 2).view(1, 1, 4, 4)
+    one = torch.ones(1, 1, 1, 1)
+    mask = torch.where(is_visible, 1, math.nan).to(dtype)
+    check_forward(device, qkv, [2, 3, 2, 3], bias=is_visible, dropout=(mask, one))
+    check_backward(device, qkv, [2, 3, 2, 3], [math.log(2)] * 4, 1, bias=is_visible, dropout=(mask, one, one))
+
+
+def test_the_derivative_of_a_modifier_may_be_nan_where_it_hides_the_key(device):
+    """The score is log(relu(x)), so the weights are relu(x) over their sum."""
+    q, k, v, do = (torch.randn(1, 2, 64, 32) for _ in range(4))
+    leaves = [x.double().requires_grad_() for x in (q, k, v)]
+    weights = (leaves[0] @ leaves[1].mT).relu()
+    o = weights / weights.sum(3, keepdim=True) @ leaves[2]
+    stats = weights.sum(3, keepdim=True).log()
+    expected = torch.autograd.grad(o, leaves, do.double())
+    rectified = []
+
+    def modify(graph, x):
+        rectified.append(graph.relu(x))
+        return graph.log(rectified[-1])
+
+    keywords = {"score_mod": modify, "score_mod_bprop": lambda graph, gradient: graph.div(gradient, rectified[-1])}
+    for rig in rigs(device):
+        tensors = [rig.input(x.detach().float()) for x in (q, k, v, o, do, stats)]
+        gradients = [rig.output(t, q.shape) for t in rig.graph.sdpa_backward(*tensors, attn_scale=1.0, **keywords)]
+        for results in rig.run_every_plan():
+            for gradient, wanted in zip(gradients, expected, strict=True):
+                assert_close(results[gradient], wanted)

@@ -33,7 +33,7 @@ void check(cublasStatus_t status, const char* action) {
 
 cublasLtHandle_t current_handle() {
   static std::mutex mutex;
-  static std::map<CUcontext, cublasLtHandle_t> handles;
+  static auto& handles = *new std::map<CUcontext, cublasLtHandle_t>;
   CUcontext context = current_context();
   if (context == nullptr) return nullptr;
   const std::lock_guard lock(mutex);

@@ -140,6 +140,7 @@ void add_factor(Problem& problem, const ir::Graph& piece, ValueId id) {
     int& scale = problem.a.scale_argument < 0 ? problem.a.scale_argument : problem.b.scale_argument;
     decline_unless(is_fp8(problem.a.stored.type) && value.type == DataType::FLOAT && scale < 0, piece.label(id),
                    " is a factor in device memory; only an FP8 product takes those, two of type FLOAT");
+    decline_unless(value.alignment >= 16, "the factor ", piece.label(id), " is not aligned to 16 bytes");
     scale = id;
   }
 }
@@ -147,7 +148,7 @@ void add_factor(Problem& problem, const ir::Graph& piece, ValueId id) {
 bool has_kernels(DataType a, DataType b, DataType compute, DataType d, int sm_version) {
   using enum DataType;
   if (is_fp8(a)) {
-    return sm_version >= 89 && (a == FP8_E4M3 || b == FP8_E4M3) && arithmetic_type(compute) == FLOAT &&
+    return sm_version >= 89 && is_fp8(b) && (a == FP8_E4M3 || b == FP8_E4M3) && arithmetic_type(compute) == FLOAT &&
            (d == FLOAT || is_16_bit_float(d));
   }
   if (a != b || (a == BFLOAT16 && sm_version < 80)) return false;

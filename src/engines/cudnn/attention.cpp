@@ -102,6 +102,9 @@ void check_sizes(const ir::Node& node, const ops::AttentionSizes& sizes, const D
     decline_unless(size % 8 == 0 && size <= limit, "a head size of ", size, " is not a multiple of 8 up to ", limit);
   }
   decline_unless(sizes.kv_row_size > 1, "there is only one key");
+  // It would refuse only at the launch.
+  decline_unless(std::max(sizes.batch_size, sizes.q_head_size) <= UINT16_MAX,
+                 "it takes at most 65535 batches or heads");
 }
 
 double attention_time(const ir::Graph& piece, const ir::Node& node, const ops::AttentionSizes& sizes,
@@ -125,6 +128,7 @@ std::vector<plan::Offer> propose_attention(const ir::Graph& piece, const plan::T
   decline_unless(target.device.sm_version >= 80, "its attention needs compute capability 8.0");
   const ir::Node& node = piece.nodes.front();
   const ops::AttentionSizes sizes = ops::attention_sizes(piece, node);
+  decline_unless(!node.get<bool>("unfuse_fma"), "it cannot be told to unfuse the scale");
   check_ports(piece, node);
   check_sizes(node, sizes, target.device);
   check_masks(piece, node, target.device);
@@ -137,8 +141,6 @@ std::vector<plan::Offer> propose_attention(const ir::Graph& piece, const plan::T
                      .time = time * factor,
                      .numerical_notes = {NumericalNote::TENSOR_CORE},
                      .behavior_notes = {BehaviorNote::RUNTIME_COMPILATION}};
-    // A stored plan without this knob takes a scale on the device to be positive, and must not be found.
-    if (piece[node.input("SCALE")].storage == ir::Storage::DEVICE) made.knobs.push_back(1);
     if (has_atomic_sums) made.numerical_notes.insert(NumericalNote::NONDETERMINISTIC);
     return made;
   };

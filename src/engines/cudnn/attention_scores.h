@@ -15,7 +15,6 @@ class AttentionScores {
  public:
   AttentionScores(OperationGraph& graph, const ir::Graph& piece, bool is_scale_positive);
 
-  const ops::AttentionSizes& sizes() const { return sizes_; }
   DataType io_type() const { return piece_[node_.input("Q")].type; }
 
   /// The tensor on an input or output, with its last two axes swapped if `is_transposed`.

@@ -9,17 +9,17 @@ namespace {
 using fusion::Instruction;
 using enum fusion::Opcode;
 
-std::string formula_call(PointwiseMode mode, const std::vector<std::string>& operands) {
-  switch (mode) {
-    case PointwiseMode::ADD:
-      return join(operands, " + ");
-    case PointwiseMode::SUB:
-      return join(operands, " - ");
-    case PointwiseMode::MUL:
-      return join(operands, " * ");
-    default:
-      return concat("formulas::", ops::formula(mode).function, '(', join(operands, ", "), ')');
+std::string formula_call(const Instruction& apply, const std::vector<std::string>& operands) {
+  using enum PointwiseMode;
+  const PointwiseMode mode = apply.pointwise;
+  const std::string_view function = ops::formula(mode).function;
+  // Signed overflow is undefined, and the compiler makes use of that.
+  if (is_integral(apply.type) && (mode == ADD || mode == SUB || mode == MUL || mode == NEG || mode == ADD_SQUARE)) {
+    const std::string_view type = type_name(apply.type);
+    return concat("static_cast<", type, ">(formulas::", function, "<unsigned ", type, ">(", join(operands, ", "), "))");
   }
+  if (mode == ADD || mode == MUL) return join(operands, mode == ADD ? " + " : " * ");
+  return concat("formulas::", mode == SUB ? "subtract" : function, '(', join(operands, ", "), ')');
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ std::string pure_expression(const Instruction& instruction, const std::vector<st
       return concat("formulas::random_uniform(", join(operands, ", "), ')');
     default:
       expect(instruction.opcode == APPLY, "an instruction that is not pure has no expression of its own");
-      return formula_call(instruction.pointwise, operands);
+      return formula_call(instruction, operands);
   }
 }
 

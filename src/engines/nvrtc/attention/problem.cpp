@@ -57,7 +57,8 @@ void write_constants(Source& source, const Problem& problem) {
   source.line("static constexpr bool kIsBottomRight = ", node.get<bool>("is_bottom_right"),
               ", kKeepsNanRows = ", node.get<bool>("keeps_nan_rows"), ';');
   // Fusing rounds differently, by a share of the largest score. A bias or a modifier may make that huge.
-  const bool is_plain = !node.subgraph && !node.has_input("BIAS") && !node.has_input("SLOPES");
+  const bool is_plain =
+      !node.subgraph && !node.has_input("BIAS") && !node.has_input("SLOPES") && !node.get<bool>("unfuse_fma");
   source.line("static constexpr bool kMayFuseScale = ", is_plain && is_16_bit_float(problem.stored_type), ';');
   source.line("static constexpr bool kDrawsAsCudnn = ", ops::draws_as_cudnn(problem.piece, node, problem.device), ';');
   source.line("static constexpr double kDropoutProbability = ", node.get<double>("dropout_probability"), ';');

@@ -109,12 +109,15 @@ class BackwardBlock {
 
   /// From an element of Q K' and one of DO V', for a visible score.
   ScoreGradient<Real> gradient(Real product, Real dp, Row query, int key_idx, QueryTerms<Real> terms) const {
-    const Real probability = exponential(sequence_.score(product, query, key_idx) - terms.stats);
+    const Real score = sequence_.score(product, query, key_idx);
+    const Real probability = exponential(score - terms.stats);
     const Real dropout = sequence_.dropout_factor(query, key_idx);
     const Real plain = probability * (dropout * dp * problem_.dp_scale() - terms.delta);
     const Real modified =
         problem_.modify_gradient(plain, product * sequence_.scale, sequence_.inside(query), sequence_.inside(key_idx));
-    return {probability * dropout, plain, modified};
+    // Where a bias or a modifier hides the key, the caller's mask and the modifier's derivative may be anything.
+    const bool is_hidden = !Problem::kMayFuseScale && !Problem::kKeepsNanRows && score == -infinity<Real>();
+    return {is_hidden ? 0 : probability * dropout, is_hidden ? 0 : plain, is_hidden ? 0 : modified};
   }
 
   /// Writes a chunk of the kept rows' gradient. `largest` holds each row's largest magnitude in the chunks so far.

@@ -22,8 +22,7 @@ class ForwardBlock {
   static constexpr int kKeyCount = Tiling::kStreamedPerWarp * Tiling::kKeyWarpCount;
   static constexpr int kStageSize = kKeyCount * (KeyTile::kRowStride + ValueTile::kRowStride);
   static constexpr int kGroupCount = Problem::kQHeadSize / Tiling::kHeadCount;
-  static constexpr bool kIsReadOnce =
-      Tiling::kIsOneTile && kGroupCount == Problem::kKHeadSize && Tiling::kKeyWarpCount > 1;
+  static constexpr bool kIsReadOnce = Tiling::kIsOneTile && kGroupCount == Problem::kKHeadSize;
 
   struct RowFactors {
     Real rows[Sums::kRowCount];

@@ -69,8 +69,10 @@ class KeyGradientBlock : BackwardBlock<Problem, Tiling> {
         dp = {};
       }
       differentiate(scores, dp, rows);
-      this->template substitute<Problem::kVColSize>(do_tile, problem_.do_for_dv, rows, sequence_.q_length);
-      this->template substitute<Problem::kQkColSize>(q_tile, problem_.q_for_dk, rows, sequence_.q_length);
+      if constexpr (kMakesDv)
+        this->template substitute<Problem::kVColSize>(do_tile, problem_.do_for_dv, rows, sequence_.q_length);
+      if constexpr (kMakesDk)
+        this->template substitute<Problem::kQkColSize>(q_tile, problem_.q_for_dk, rows, sequence_.q_length);
       const auto weights = Products::convert(scores);
       const auto gradients = Products::convert(dp);
       if constexpr (kMakesDv) Products::add_weighted_rows(dv, weights, do_tile.from(0, first_col_idx));

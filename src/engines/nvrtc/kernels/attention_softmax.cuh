@@ -56,7 +56,8 @@ inline Real finish_softmax(const Sequence<Problem>& sequence, Row query, Softmax
       write_row_value(port, query, sequence.q_length, problem.sizes.q_row_size, value);
     };
     write(problem.stats, softmax.max + log(softmax.sum));
-    write(problem.max, softmax.max);
+    // The running maximum skips NaN, which shows in the sum instead, as an infinite score does.
+    write(problem.max, softmax.sum != softmax.sum && softmax.max != infinity<Real>() ? softmax.sum : softmax.max);
     write(problem.sum_exp, softmax.sum);
     write(problem.row_amax_p, softmax.largest_weight * inverse);
   }

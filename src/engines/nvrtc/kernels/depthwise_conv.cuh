@@ -23,7 +23,7 @@ struct Strip {
   Index col_idx;
   Index channel_idx;
 
-  void fetch(const Element* x_ptr, int patch_row_idx, PatchRow& row) const {
+  void fetch(const Element* x_ptr, Index patch_row_idx, PatchRow& row) const {
     constexpr Window rows = kRows;
     constexpr Window cols = kCols;
     const Index x_row_idx = rows.patch_idx(row_idx);
@@ -34,7 +34,7 @@ struct Strip {
     for (int i = 0; i < kPatchColSize; ++i) {
       row[i] = {};
       if (has_pixel(sizes, x_row_idx + patch_row_idx, x_col_idx + i)) {
-        row[i] = load_vector<kWidth>(patch_ptr, patch_row_idx * sizes.x_row_stride + i * sizes.x_col_stride);
+        row[i] = load_vector<kWidth>(patch_ptr, patch_row_idx * sizes.x_row_stride + Index{i} * sizes.x_col_stride);
       }
     }
   }

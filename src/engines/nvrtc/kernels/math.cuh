@@ -29,16 +29,26 @@ inline T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
+/// Never fused with the product that made an operand: a value less the maximum of its row must be 0 at the maximum,
+/// even where it has been computed again.
+inline float subtract(float a, float b) { return __fsub_rn(a, b); }
+inline double subtract(double a, double b) { return __dsub_rn(a, b); }
+
 // Integers.
 
 template <class T>
+inline T wrapping_negative(T x) {
+  return static_cast<T>(0ULL - x);
+}
+
+template <class T>
 inline T abs(T x) {
-  return x < 0 ? -x : x;
+  return x < 0 ? wrapping_negative(x) : x;
 }
 
 template <class T>
 inline T divide(T a, T b) {
-  return b == 0 ? 0 : (b == -1 ? -a : a / b);
+  return b == 0 ? 0 : (b == -1 ? wrapping_negative(a) : a / b);
 }
 
 template <class T>

@@ -11,7 +11,7 @@ struct ExponentialSum {
   };
 
   static State identity() { return {-3.4028235e38f, 0}; }
-  static float term(float x, float peak) { return fast_exp2((x - peak) * kLog2E); }
+  static float term(float x, float peak) { return fast_exp2(formulas::subtract(x, peak) * kLog2E); }
 
   static State combine(State a, State b) {
     const float peak = fmaxf(a.peak, b.peak);

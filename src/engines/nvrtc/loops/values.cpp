@@ -103,7 +103,9 @@ std::string Values::position_at(const Placing& placing, const Place& place) cons
     if (slowest.stride != 0) first += concat(" + (col_idx - first_col_idx) / ", slowest.divisor, " * ", slowest.stride);
   }
   if (along[0].stride == 0 || place.c.count == 1) return first;
-  return place.c.from(first) + (along[0].stride == 1 ? "" : " * " + stride_text(sizes, placing, along[0]));
+  if (along[0].stride == 1) return place.c.from(first);
+  return concat(first, " + static_cast<", index_type_, ">(", place.c.name, ") * ",
+                stride_text(sizes, placing, along[0]));
 }
 
 std::string Values::operand_text(const Instruction& user, int idx, const Place& place) {

@@ -10,6 +10,7 @@ namespace opgraph::nvrtc {
 namespace {
 
 constexpr double kLineByteSize = 2 * kHopperStepSize;
+constexpr int64_t kMostPartialSums = int64_t{1} << 30;  // an int may count them
 
 // Measured on an H100, for one multiprocessor, in microseconds.
 constexpr double kCopiedBytesPerTime = 83e3;
@@ -21,8 +22,12 @@ bool is_practical(const HopperTiling& tiling, const HopperProblem& problem) {
   const int64_t most_sums = tiling.teamwork == Teamwork::ALONE ? 64 : (tiling.is_direct ? 192 : 128);
   // To reduce them, a lane must keep to the same columns through a chunk.
   const bool keeps_columns = tiling.is_direct || tiling.chunk_col_size <= int64_t{32} * tiling.width;
-  return (keeps_columns || !problem.epilogue.reductions().has_columns()) && tiling.sum_count <= most_sums &&
-         tiling.line_count <= 256 &&
+  const bool can_reduce_columns =
+      keeps_columns && tiling.part_counts.column * std::max<int64_t>(problem.shape.col_size(), 64) <= kMostPartialSums;
+  // Narrowed, a store of bits would be less than a byte.
+  const bool has_whole_stores = tiling.width == problem.width || problem.epilogue.width(tiling.width) == tiling.width;
+  return (can_reduce_columns || !problem.epilogue.reductions().has_columns()) && has_whole_stores &&
+         tiling.sum_count <= most_sums && tiling.line_count <= 256 &&
          tiling.stage_count >= std::min<int64_t>(problem.step_count(), tiling.blocks_per_core > 1 ? 2 : 4);
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engines/nvrtc/conv/window.h"
+#include "ops/ops.h"
+
 namespace opgraph::nvrtc {
 namespace {
 
@@ -11,6 +14,25 @@ constexpr int64_t kLargestNarrowOffset = int64_t{1} << 30;
 bool is_huge(const ir::Value& value) {
   return volume(value.dims) > kLargestNarrowOffset ||
          (value.is_argument() && extent(value.dims, value.strides) > kLargestNarrowOffset);
+}
+
+/// Positions count from the start of the padding.
+bool has_huge_padded_image(const ir::Graph& piece, const ir::Node& node) {
+  if (!node.is(ops::kConvFprop) && !node.is(ops::kConvDgrad) && !node.is(ops::kConvWgrad)) return false;
+  const ir::Value& image = piece[Convolution(piece, node).x];
+  const auto pre = node.get<Dims>("pre_padding");
+  const auto post = node.get<Dims>("post_padding");
+  double padded_extent = 0;
+  for (size_t i = 0; i < pre.size(); ++i) {
+    const int64_t stride = image.strides.empty() ? 1 : std::max<int64_t>(image.strides[i + 2], 1);
+    padded_extent += static_cast<double>(image.dims[i + 2] - 1 + pre[i] + post[i]) * static_cast<double>(stride);
+  }
+  return padded_extent > kLargestNarrowOffset;
+}
+
+bool needs_wide_index(const ir::Graph& piece) {
+  return std::ranges::any_of(piece.values, is_huge) ||
+         std::ranges::any_of(piece.nodes, [&](const ir::Node& node) { return has_huge_padded_image(piece, node); });
 }
 
 }  // namespace
@@ -59,7 +81,7 @@ OffsetText& OffsetText::add(int64_t constant) {
 ProductSource::ProductSource(const ir::Graph& piece, const plan::Target& target) : sizes_(target) {
   line("#include \"common.cuh\"");
   line();
-  line("using Index = ", std::ranges::any_of(piece.values, is_huge) ? "long long" : "int", ';');
+  line("using Index = ", needs_wide_index(piece) ? "long long" : "int", ';');
 }
 
 Program ProductSource::finish(std::vector<Entry> entries, int64_t scratch_byte_size) const {

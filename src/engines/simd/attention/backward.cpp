@@ -247,7 +247,8 @@ class BackwardJob final : public Job {
     const Matrix p = probabilities(group, patch, products);
     multiply(ds, false, gradient.tile(), {block.v_transposed, 0, first}, shape, sizes_.v_col_size);
     scale(ds, dp_scale_.number(group.arguments, 1), shape);
-    const Tile z = rules_.has_dropout() ? rules_.dropout_factors(group.arguments, patch, group.scratch).tile() : Tile{};
+    const Tile z =
+        rules_.has_dropout() ? rules_.dropout_factors(group.arguments, patch, p, group.scratch).tile() : Tile{};
     if (rules_.has_dropout()) combine(PointwiseMode::MUL, ds, z, shape);
     const Link links[] = {{Link::LOAD}, {Link::SUB}, {Link::MUL}, {Link::STORE}};
     const Tile tiles[] = {ds.tile(), field(dq, kDelta), p.tile(), ds.tile()};

@@ -255,8 +255,8 @@ class ForwardJob final : public Job {
       for (int64_t i = 0; i < patch.queries.size(); ++i)
         states[i].sum += kernels.exponentiate(weights.row(i), keys.size(), states[i].shift());
       if (rules_.has_dropout()) {
-        combine(PointwiseMode::MUL, weights, rules_.dropout_factors(tile.arguments, patch, tile.scratch).tile(),
-                patch.shape());
+        combine(PointwiseMode::MUL, weights,
+                rules_.dropout_factors(tile.arguments, patch, weights, tile.scratch).tile(), patch.shape());
       }
       if (amax_p_) raise_row_amax(along_rows(&states->peak, sizeof(RowState) / sizeof(float)), weights, patch.shape());
     });
@@ -295,6 +295,7 @@ class ForwardJob final : public Job {
       if (state.sum == 0) std::fill_n(partial.o.row(i), shape.col_size, 0.0F);
       const float shrinking = state.raise_max(sink);
       if (sink_) state.sum += std::exp(sink - state.shift());
+      if (std::isnan(state.sum) && state.max != INFINITY) state.max = NAN;  // which the running maximum skipped
       if (should_keep_nan_ && state.sum == 0) state.sum = NAN;
       const float inverse = state.sum == 0 ? 0 : 1 / state.sum;
       factors[i] = shrinking * inverse;

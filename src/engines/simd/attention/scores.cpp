@@ -20,6 +20,17 @@ int64_t bound(const ir::Node& node, std::string_view name, const ops::AttentionS
   return std::clamp(node.get_or(name, reach), -reach, reach);
 }
 
+/// A bias or a modifier that hides a key leaves 0 in `weights`. What the caller's mask or derivative makes of it then
+/// does not count.
+void clear_where_hidden(const Matrix& x, const Matrix& weights, Shape shape) {
+  for (int64_t row_idx = 0; row_idx < shape.row_size; ++row_idx) {
+    float* x_ptr = x.row(row_idx);
+    const float* weight_ptr = weights.row(row_idx);
+    for (int64_t i = 0; i < shape.col_size; ++i)
+      x_ptr[i] = weight_ptr[i] == 0 && !std::isfinite(x_ptr[i]) ? 0 : x_ptr[i];
+  }
+}
+
 /// The pass that stores `result`, with the scores and gradients in matrices that hold one patch.
 std::optional<Pass> modifier_pass(fusion::Loop loop, ops::ModifierUid result, Shape most, int64_t row_stride) {
   for (fusion::Instruction& instruction : loop.body) {
@@ -155,6 +166,7 @@ void ScoreRules::make_scores(Arguments arguments, const Patch& patch, const Matr
 void ScoreRules::modify_gradient(Arguments arguments, const Patch& patch, const Matrix& products, const Matrix& ds,
                                  const Matrix& g, std::byte* scratch) const {
   run_modifier(*gradient_modifier_, arguments, patch, {products.ptr, nullptr, ds.ptr, g.ptr}, scratch);
+  clear_where_hidden(g, ds, patch.shape());
   hide(arguments, patch, g, 0);
 }
 
@@ -174,12 +186,14 @@ void ScoreRules::draw(Arguments arguments, const Patch& patch, const Matrix& to,
   }
 }
 
-Matrix ScoreRules::dropout_factors(Arguments arguments, const Patch& patch, std::byte* scratch) const {
+Matrix ScoreRules::dropout_factors(Arguments arguments, const Patch& patch, const Matrix& weights,
+                                   std::byte* scratch) const {
   const Matrix factors = spare(scratch);
   if (dropout_mask_) {
     const View mask = dropout_mask_.matrix(arguments, patch.head);
     transfer(factors.view(), mask.from(patch.queries.begin, patch.keys.begin), patch.shape());
     scale(factors, dropout_scale_.number(arguments, 1), patch.shape());
+    clear_where_hidden(factors, weights, patch.shape());
   } else {
     draw(arguments, patch, factors, static_cast<float>(1 / (1 - dropout_probability_)));
   }

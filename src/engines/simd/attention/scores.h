@@ -49,8 +49,8 @@ class ScoreRules {
   /// From dS to G, which is 0 where a key is not visible.
   void modify_gradient(Arguments arguments, const Patch& patch, const Matrix& products, const Matrix& ds,
                        const Matrix& g, std::byte* scratch) const;
-  /// Z, in a matrix that the next call of any method may overwrite.
-  Matrix dropout_factors(Arguments arguments, const Patch& patch, std::byte* scratch) const;
+  /// Z for these weights, in a matrix that the next call of any method may overwrite.
+  Matrix dropout_factors(Arguments arguments, const Patch& patch, const Matrix& weights, std::byte* scratch) const;
   /// Writes whole rows of RNG_DUMP, if there is one.
   void dump_dropout(Arguments arguments, Head head, Range queries, std::byte* scratch) const;
 
