@@ -4,6 +4,8 @@ target_compile_features(opgraph PRIVATE cxx_std_20 INTERFACE cxx_std_17)
 target_compile_options(opgraph PRIVATE -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
                                        -fvisibility-inlines-hidden)
 target_link_options(opgraph PRIVATE -Wl,-Bsymbolic-functions)
+# A thread of the library's may be waiting in it.
+target_link_options(opgraph PRIVATE -Wl,-z,nodelete)
 target_include_directories(opgraph
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -35,7 +35,7 @@ class pygraph(Operations, Inspecting):
 
     The three types are those of the tensors and nodes that are given none; each is a `data_type` or a dtype. With no
     `handle` the graph is for the current GPU if there is one, else for the CPU. With `device_property` it is built for
-    that device, present or not.
+    that device, present or not. `sm_version` names a GPU to build for where there is no handle and no GPU.
     """
 
     def __init__(

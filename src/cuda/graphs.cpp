@@ -152,8 +152,9 @@ void update_graph(CUgraph graph, const Work& work) {
       "the CUDA graph cannot be updated: with these buffers (shared between an input and an output, or less aligned "
       "than declared) the plan needs memory beyond its workspace; populate a new graph");
   require(std::ranges::equal(sources, targets, {}, &Node::form, &Node::form), ErrorCode::INVALID_VALUE,
-          "the CUDA graph cannot be updated: its ", targets.size(), " nodes are not the ", sources.size(),
-          " that the plan makes with these buffers; it came from another plan, or the buffers' alignment has changed");
+          "the CUDA graph cannot be updated: its ", targets.size(), " nodes are not like the ", sources.size(),
+          " that the plan makes with these buffers; it came from another plan, or the buffers' shapes or alignment "
+          "have changed");
 
   for (size_t i = 0; i < sources.size(); ++i) {
     const CUgraphNodeType type = sources[i].form.type;

@@ -14,7 +14,7 @@ using MarkedWork = std::function<void(void* stream, const std::function<void()>&
 /// The graph into which work on the stream is being recorded; null if the work runs.
 CUgraph capturing_graph(CUstream stream);
 
-/// `graph` must be empty, and stays so if the work fails.
+/// `graph` must be empty, and stays so if the work fails without having allocated.
 void populate_graph(CUgraph graph, const Work& work);
 
 /// Records the work afresh and gives each node's parameters to its counterpart in `graph`. Nodes are paired by their

@@ -1,13 +1,16 @@
 #include "cuda/retention.h"
 
+#include <link.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
-
-#include "core/parallel.h"
 
 namespace opgraph::cuda {
 namespace {
@@ -17,12 +20,29 @@ struct Retained {
   std::shared_ptr<const void> resources;
 };
 
+uint64_t library_load_count() {
+  uint64_t count = 0;
+  const auto read = [](dl_phdr_info* info, size_t /*size*/, void* result) {
+    *static_cast<uint64_t*>(result) = info->dlpi_adds;
+    return 1;
+  };
+  dl_iterate_phdr(read, &count);
+  return count;
+}
+
 /// The driver's callback must not call CUDA, which freeing does. So a thread of ours frees.
 class Reaper {
  public:
   static Reaper& instance() {
     static Reaper& reaper = *new Reaper;
     return reaper;
+  }
+
+  /// Nothing may be freed once its library has shut down. Exit handlers run from the last to the first, so ours must
+  /// follow those of every library that has been loaded.
+  void stop_before_libraries() {
+    const uint64_t count = library_load_count();
+    if (seen_load_count_.exchange(count) != count) std::atexit([] { instance().stop(); });
   }
 
   void take(Retained* retained) {
@@ -34,40 +54,46 @@ class Reaper {
  private:
   Reaper() {
     std::thread([this] { run(); }).detach();
-    // The libraries behind the resources shut down after this, so nothing may be freed from then on.
-    std::atexit([] {
-      if (!is_forked_child()) instance().freeing_mutex_.lock();
-    });
   }
 
-  std::unique_ptr<Retained> next() {
+  void stop() {
+    if (getpid() != process_) return;  // a child has no such thread, and may have inherited its lock
+    const std::scoped_lock lock(freeing_mutex_);
+    is_stopped_ = true;
+  }
+
+  Retained* next() {
     std::unique_lock lock(queue_mutex_);
     has_work_.wait(lock, [&] { return !queue_.empty(); });
-    std::unique_ptr<Retained> retained(queue_.back());
+    Retained* retained = queue_.back();
     queue_.pop_back();
     return retained;
   }
 
-  [[noreturn]] void run() {
+  void run() {
     while (true) {
-      const std::unique_ptr<Retained> retained = next();
+      const Retained* retained = next();
       const std::scoped_lock lock(freeing_mutex_);
+      if (is_stopped_) return;
       driver().cuCtxSetCurrent(retained->context);
-      retained->resources.reset();
+      delete retained;
     }
   }
 
+  const pid_t process_ = getpid();
+  std::atomic<uint64_t> seen_load_count_ = 0;
   std::mutex queue_mutex_;
   std::condition_variable has_work_;
   std::vector<Retained*> queue_;
   std::mutex freeing_mutex_;
+  bool is_stopped_ = false;
 };
 
 }  // namespace
 
 std::function<void(void* graph)> make_retainer(std::shared_ptr<const void> resources) {
   const Driver& api = driver();
-  Reaper::instance();
+  Reaper::instance().stop_before_libraries();
   CUcontext context = nullptr;
   check(api.cuCtxGetCurrent(&context), "find the current context");
   auto* retained = new Retained{context, std::move(resources)};

@@ -28,6 +28,10 @@
 
 namespace opgraph::ops {
 
+/// A bit of BLOCK_MASK stands for a square of scores with this side, and a byte for a row of eight squares.
+inline constexpr int64_t kMaskBlockSize = 128;
+inline constexpr int64_t kMaskKeysPerByte = 8 * kMaskBlockSize;
+
 /// Inputs: Q, K, V (of one type) and SCALE; optionally BIAS (of any float type; any axis may broadcast), SLOPES and
 /// SINK (FLOAT [1, Hq, 1, 1]), BLOCK_MASK, SEQ_LEN_Q, SEQ_LEN_KV (INT32 [B, 1, 1, 1]), SEED, OFFSET, DROPOUT_MASK,
 /// DROPOUT_SCALE, PAGE_TABLE_K, PAGE_TABLE_V, O_SCALE, the OFFSETS_X, and the modifier's captures as extra inputs.

@@ -39,7 +39,10 @@ class WholeAttention {
     const Expression shift = keeps_nan ? peak : where(equal(peak, kMinusInfinity), 0, peak);
     const Expression powers = exp(scores - shift);
     const Expression total = powers.sum(row_) + exp(sink - shift);
-    const Expression weights = in_length(dropped(powers / where(equal(total, 0), 1, total)), 0);
+    const Expression shares = powers / where(equal(total, 0), 1, total);
+    // The caller's mask may hold anything where a key is not visible.
+    const Expression kept = op_.has("DROPOUT_MASK") ? where(equal(shares, 0), 0, dropped(shares)) : dropped(shares);
+    const Expression weights = in_length(kept, 0);
     const Expression o = in_length(matmul(weights, keys("V")), 0);
     op_.define("O", scaled(o, "O_SCALE"));
     op_.define("STATS", in_length(shift + log(total), kMinusInfinity));
@@ -137,8 +140,8 @@ class WholeAttention {
     if (node.has("left_bound")) visible = visible & (j > diagonal - node.get<int64_t>("left_bound"));
     if (node.has("right_bound")) visible = visible & (j <= diagonal + node.get<int64_t>("right_bound"));
     if (!op_.has("BLOCK_MASK")) return visible;
-    const Expression byte = op_.integer("BLOCK_MASK").gather(j / 1024, 3).gather(i / 128, 2);
-    return visible & (byte / apply(PointwiseMode::POW, {2, j / 128 % 8}) % 2);
+    const Expression byte = op_.integer("BLOCK_MASK").gather(j / kMaskKeysPerByte, 3).gather(i / kMaskBlockSize, 2);
+    return visible & (byte / apply(PointwiseMode::POW, {2, j / kMaskBlockSize % 8}) % 2);
   }
 
   Expression masked_scores(const Expression& q, const Expression& k) {

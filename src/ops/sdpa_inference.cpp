@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/attention.h"
 #include "ops/expression.h"
 #include "ops/score_modifier.h"
 #include "ops/sdpa.h"
@@ -96,7 +97,8 @@ void check_masks(const Inference& in, const Dims& score) {
   if (in.has("Block_mask")) {
     in.check_value(in["Block_mask"].type == DataType::UINT8, in.mention("Block_mask"), " has type ",
                    in["Block_mask"].type, "; it needs UINT8");
-    in.check_broadcasts("Block_mask", {score[0], score[1], ceil_div(score[2], 128), ceil_div(score[3], 1024)});
+    in.check_broadcasts("Block_mask",
+                        {score[0], score[1], ceil_div(score[2], kMaskBlockSize), ceil_div(score[3], kMaskKeysPerByte)});
   }
 }
 

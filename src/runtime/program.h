@@ -89,7 +89,7 @@ class Program {
     bool is_prepared = false;
   };
 
-  /// One serves all CUDA graphs, so that none grows however often it is updated.
+  /// One serves all CUDA graphs, so that one that is updated from this program again and again does not grow.
   struct Loan {
     std::once_flag once;
     Retainer retain;

@@ -122,6 +122,13 @@ def test_a_scaled_softmax_of_huge_numbers_sums_to_1(device, rows, cols, dtype):
     assert_close(y[:3], (x[:3].double() / 0.7).softmax(1))
 
 
+def test_a_product_plus_its_negated_maximum_is_0(device):
+    g = Harness(device, torch.bfloat16)
+    z = g.mul(g.input(torch.full([512, 32000], -1e9, dtype=torch.bfloat16)), g.input(floats([[1 / 0.7]])))
+    [y] = g.results(g.output(g.add(z, g.neg(g.reduction(z, opgraph.reduction_mode.MAX).set_dim([512, 1])))))
+    assert not y.any()
+
+
 WRAPPING = {
     "sum": (lambda g, x, y: g.cmp_gt(g.add(x, y), x), lambda x, y: x + y > x),
     "difference": (lambda g, x, y: g.cmp_lt(g.sub(x, y), x), lambda x, y: x - y < x),

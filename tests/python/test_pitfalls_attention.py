@@ -250,7 +250,7 @@ def test_unfuse_fma_keeps_huge_scores_from_overflowing(device, dtype, s_q):
     """A head's keys are all the same, so its scores are, however they round."""
     _, _, v = operands(1, 8, s_q, 128, d_v=128, dtype=dtype)
     q, k = ((torch.randn(1, 8, rows, 128) * 8000).to(dtype) for rows in (s_q, 1))
-    check_forward(device, (q, k.repeat(1, 1, 128, 1), v), 64.5, attn_scale=1.0, unfuse_fma=True)
+    check_forward(device, (q, k.repeat(1, 1, 128, 1), v), 64.5, attn_scale=0.7, unfuse_fma=True)
 
 
 def test_the_maximum_of_scores_keeps_a_nan(device, dtype):
@@ -264,13 +264,14 @@ def test_the_maximum_of_scores_keeps_a_nan(device, dtype):
             assert results[largest].isnan().all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
 def test_a_dropout_mask_may_hold_nan_where_a_bias_hides_the_key(device, dtype):
     qkv = operands(1, 1, 4, 4, dtype=dtype)
-    is_visible = (torch.arange(4) % 2 == torch.arange(4)[:, None] % 2).view(1, 1, 4, 4)
+    is_visible = torch.eye(4, dtype=torch.bool).view(1, 1, 4, 4)
     one = torch.ones(1, 1, 1, 1)
     mask = torch.where(is_visible, 1, math.nan).to(dtype)
-    check_forward(device, qkv, [2, 3, 2, 3], bias=is_visible, dropout=(mask, one))
-    check_backward(device, qkv, [2, 3, 2, 3], [math.log(2)] * 4, 1, bias=is_visible, dropout=(mask, one, one))
+    check_forward(device, qkv, [1, 2, 3, 4], bias=is_visible, dropout=(mask, one))
+    check_backward(device, qkv, [1, 2, 3, 4], [0.0] * 4, 1, bias=is_visible, dropout=(mask, one, one))
 
 
 def test_the_derivative_of_a_modifier_may_be_nan_where_it_hides_the_key(device):

@@ -180,7 +180,7 @@ class ForwardBlock {
       unrolled<Scores::kColCount>([&](int c) {
         const Real weight = Problem::kMayFuseScale
                                 ? fast_exp2(fmaf(scores(r, c), pending_scale * kLog2E, softmax.reference() * -kLog2E))
-                                : exponential(scores(r, c) - softmax.reference());
+                                : exponential(formulas::subtract(scores(r, c), softmax.reference()));
         softmax.sum += weight;
         // The caller's mask may hold anything where a key is not visible.
         const bool is_hidden = kHas<decltype(problem_.dropout_mask)> && weight == 0;

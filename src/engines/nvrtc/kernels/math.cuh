@@ -29,8 +29,11 @@ inline T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
-/// Never fused with the product that made an operand: a value less the maximum of its row must be 0 at the maximum,
-/// even where it has been computed again.
+// These are never fused with the product that made an operand: a value less the maximum of its row must be 0 at the
+// maximum, even where it has been computed again.
+
+inline float unfused_add(float a, float b) { return __fadd_rn(a, b); }
+inline double unfused_add(double a, double b) { return __dadd_rn(a, b); }
 inline float subtract(float a, float b) { return __fsub_rn(a, b); }
 inline double subtract(double a, double b) { return __dsub_rn(a, b); }
 

@@ -23,6 +23,18 @@ bool has_small_indices(const fusion::Loop& loop) {
              });
 }
 
+/// Whether it computes on with a maximum or a minimum, rather than only store it.
+bool uses_extreme(const fusion::Loop& loop) {
+  const auto is_extreme = [&](int idx) {
+    const Instruction& operand = loop.body[idx];
+    return operand.opcode == REDUCE &&
+           (operand.reduction == ReductionMode::MAX || operand.reduction == ReductionMode::MIN);
+  };
+  return std::ranges::any_of(loop.body, [&](const Instruction& user) {
+    return user.opcode != STORE && std::ranges::any_of(user.operands, is_extreme);
+  });
+}
+
 /// Whether a constant operand may have come from a shape, as the divisor of a mean or the bound of an index does.
 bool may_follow_shape(const Instruction& user, const Instruction& constant) {
   using enum PointwiseMode;
@@ -77,6 +89,7 @@ Values::Values(const Work& work, const Tiling& tiling, Source& source, Signature
       source_(source),
       signature_(signature),
       index_type_(has_small_indices(work.loop) ? "int" : "long long"),
+      uses_extreme_(uses_extreme(work.loop)),
       is_defined_(work.loop.body.size()) {}
 
 std::string Values::name(int idx, const Place& place) {
@@ -122,6 +135,9 @@ std::string Values::expression(int idx, const Place& place) {
   std::vector<std::string> operands;
   operands.reserve(instruction.operands.size());
   for (const int operand : instruction.operands) operands.push_back(operand_text(instruction, operand, place));
+  if (uses_extreme_ && work_.is(idx, APPLY) && instruction.pointwise == PointwiseMode::ADD &&
+      is_float(instruction.type))
+    return concat("formulas::unfused_add(", join(operands, ", "), ')');
   return pure_expression(instruction, operands);
 }
 

@@ -107,6 +107,7 @@ class Values {
   Source& source_;
   Signature& signature_;
   std::string index_type_;
+  bool uses_extreme_;
   std::vector<bool> is_defined_;
 };
 

@@ -11,8 +11,7 @@
 namespace opgraph::simd {
 namespace {
 
-/// The side of a square of the block mask.
-constexpr int64_t kMaskBlockSize = 128;
+using ops::kMaskBlockSize;
 
 /// A bound that is not set, or is beyond every key, becomes one that can be added to without overflow.
 int64_t bound(const ir::Node& node, std::string_view name, const ops::AttentionSizes& sizes) {

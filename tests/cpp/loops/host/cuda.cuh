@@ -80,6 +80,8 @@ inline float __double2float_rz(double x) {
   return fabs(nearest) > fabs(x) ? nextafterf(nearest, 0) : nearest;
 }
 
+inline float __fadd_rn(float a, float b) { return a + b; }
+inline double __dadd_rn(double a, double b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }
 inline double __dsub_rn(double a, double b) { return a - b; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
