@@ -80,7 +80,7 @@ const Driver& driver();
 /// Fails with CUDA_API_FAILED unless `result` is success. `action` completes the sentence "CUDA could not ...".
 void check(CUresult result, const char* action);
 
-/// While it lasts, this thread may allocate and free without ending a capture that is under way, in any thread.
+/// While it lasts, this thread may allocate, free and wait without ending a capture that is under way, in any thread.
 class RelaxedCapture {
  public:
   RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -169,6 +169,7 @@ void update_graph(CUgraph graph, const Work& work) {
 }
 
 double measure(CUstream stream, const Work& work) {
+  const RelaxedCapture relaxed;
   const Driver& api = driver();
   const Owned<CUgraphExec> replay = instantiate([&](void* capturing) {
     for (int run = 0; run < kRunsInReplay; ++run) work(capturing);
@@ -189,6 +190,7 @@ double measure(CUstream stream, const Work& work) {
 }
 
 std::vector<std::vector<double>> measure_laps(CUstream stream, const MarkedWork& work, int run_count) {
+  const RelaxedCapture relaxed;
   const Driver& api = driver();
   std::vector<Owned<CUevent>> marks;
   const Owned<CUgraphExec> replay = instantiate([&](void* capturing) {

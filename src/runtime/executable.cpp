@@ -223,6 +223,8 @@ void Executable::prepare(const Queue& queue, std::span<void* const> constants) c
             "the buffer of tensor ", tensor, " is not aligned to the declared ", argument.alignment, " bytes");
   }
   const DeviceScope scope(queue);
+  require(scope->capturing_graph(queue.stream) == nullptr, INVALID_VALUE,
+          "the handle's stream is being captured, and prepare must wait for its work; call it before the capture");
   state_->prepared = program.prepared(constants, queue);
 }
 

@@ -75,12 +75,14 @@ class CudaPlatform final : public Platform {
   }
 
   void* allocate(void* stream, int64_t byte_size) const override {
+    const cuda::RelaxedCapture relaxed;
     void* data = nullptr;
     check(api_.cuMemAllocAsync(reinterpret_cast<CUdeviceptr*>(&data), byte_size, as_stream(stream)), "allocate memory");
     return data;
   }
 
   void release(void* stream, void* data) const noexcept override {
+    const cuda::RelaxedCapture relaxed;
     api_.cuMemFreeAsync(address(data), as_stream(stream));
   }
 
@@ -97,6 +99,7 @@ class CudaPlatform final : public Platform {
   }
 
   void copy(void* stream, void* to, const void* from, int64_t byte_size) const override {
+    const cuda::RelaxedCapture relaxed;
     check(api_.cuMemcpyAsync(address(to), address(from), byte_size, as_stream(stream)), "copy memory");
   }
 
@@ -105,6 +108,7 @@ class CudaPlatform final : public Platform {
   }
 
   void synchronize(void* stream) const override {
+    const cuda::RelaxedCapture relaxed;
     check(api_.cuStreamSynchronize(as_stream(stream)), "finish its work");
   }
 

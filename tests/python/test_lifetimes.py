@@ -1,6 +1,7 @@
 """Code and prepared memory last as long as a stream or a CUDA graph may use them."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -117,6 +118,36 @@ def test_dropping_a_graph_does_not_end_a_capture(make):
     count = torch.zeros(1, device="cuda")
     captured(lambda: (count.add_(1), call.drop_graph(), count.add_(1))).replay()
     assert count.item() == 2
+
+
+def test_prepare_refuses_a_stream_that_is_being_captured():
+    call, expected = prepared()
+    weight = list(call.pack)[1]
+
+    def work():
+        call()
+        with pytest.raises(RuntimeError, match="call it before the capture"):
+            call.graph.prepare({weight: call.pack[weight]}, call.handle)
+
+    captured(work).replay()
+    assert_close(call.y, expected, slack=2)
+
+
+@pytest.mark.parametrize("action", ["prepare", "autotune", "profile"])
+def test_a_thread_may_wait_for_its_work_while_another_captures(action):
+    call, expected = prepared()
+    weight, count = list(call.pack)[1], torch.zeros(1, device="cuda")
+    arguments = {
+        "prepare": [{weight: call.pack[weight]}],
+        "autotune": [call.pack, call.workspace],
+        "profile": [call.pack],
+    }
+    with ThreadPoolExecutor() as pool:
+        work = getattr(call.graph, action)
+        captured(lambda: (count.add_(1), pool.submit(work, *arguments[action]).result(), count.add_(1))).replay()
+    assert count.item() == 2
+    call()
+    assert_close(call.y, expected, slack=2)
 
 
 def test_cudnn_runs_on_one_stream_while_another_captures():

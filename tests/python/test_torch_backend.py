@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ from torch.utils.checkpoint import checkpoint
 
 import opgraph
 from compiled import assert_like_eager, compiled, relative_error
+from opgraph.torch._launch import Launch
+from opgraph.torch._recording import PlainRecording
 
 CALL_COUNT = 24  # enough for every way of replaying to begin
 
@@ -29,8 +32,9 @@ def perceptron(device):
 @pytest.fixture
 def replays(monkeypatch):
     """A list that grows with each replay of a CUDA graph."""
-    seen, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: (seen.append(graph), replay(graph)))
+    seen = []
+    for kind in torch.cuda.CUDAGraph, PlainRecording:
+        monkeypatch.setattr(kind, "replay", lambda graph, replay=kind.replay: (seen.append(graph), replay(graph)))
     return seen
 
 
@@ -364,6 +368,35 @@ def test_threads_share_a_compiled_model(device):
             step(thread)
     assert len(errors) == 4 * CALL_COUNT
     assert max(errors) < 1e-5
+
+
+@pytest.mark.gpu
+def test_other_threads_may_draw_random_numbers_while_a_model_is_recorded(monkeypatch):
+    model, x, drawn = perceptron("cuda").requires_grad_(False), torch.randn(4, 16, device="cuda"), []
+    function, pack = compiled(model)[0], Launch.pack
+
+    def draw_and_pack(*arguments):
+        with ThreadPoolExecutor() as pool:
+            drawn.append(pool.submit(torch.rand, 1, device="cuda").result())
+        return pack(*arguments)
+
+    monkeypatch.setattr(Launch, "pack", draw_and_pack)
+    for _ in range(CALL_COUNT):
+        torch.testing.assert_close(function(x), model(x))
+    assert 2 < len(drawn) < CALL_COUNT
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("option", ["freeze", "tune"])
+def test_the_callers_capture_may_meet_a_new_size(option):
+    model, x = perceptron("cuda").requires_grad_(False), torch.zeros(300, 16, device="cuda")
+    function = torch.compile(model, backend="opgraph", dynamic=True, options={option: True})
+    function(torch.zeros(24, 16, device="cuda"))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = function(x)
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(y, model(x))
 
 
 @pytest.mark.gpu

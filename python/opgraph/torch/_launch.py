@@ -38,8 +38,12 @@ class Launch:
     deferred: dict[torch.dtype, dict[tensor, int]] = field(default_factory=dict)
     seed: tensor | None = None
 
+    def pack(self, buffers: Sequence[torch.Tensor]) -> dict[tensor, Any]:
+        """Of every port but the seed and those that are deferred."""
+        return {port: buffers[position].data_ptr() for port, position in self.positions.items()}
+
     def __call__(self, buffers: Sequence[torch.Tensor]) -> None:
-        pack: dict[tensor, Any] = {port: buffers[position].data_ptr() for port, position in self.positions.items()}
+        pack = self.pack(buffers)
         if self.seed is not None:
             pack[self.seed] = torch.empty(1, dtype=torch.int64, device=self.device).random_()
         for group in self.deferred.values():

@@ -85,7 +85,7 @@ class Plan:
         self._build(options)
         self._run: Callable[[Tensors], None] = self._launch
         if options.cuda_graphs and self._device.type == "cuda" and len(region.nodes) >= _LEAST_REPLAYED_NODES:
-            self._run = Replayer(self._launch, self._accesses, self._device)
+            self._run = Replayer(self._launch, self._accesses)
 
     def __call__(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         buffers = [arguments[position] for position in self._input_ports]

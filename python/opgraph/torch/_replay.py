@@ -9,16 +9,16 @@ move copied to and from fixed ones.
 from __future__ import annotations
 
 import enum
-import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
 from .._arrays import extent
 from .._recent import Recent
+from ._launch import Launch
+from ._recording import Recording, record
 
 Tensors = Sequence[torch.Tensor]
 
@@ -27,8 +27,6 @@ _SIGHTINGS_BEFORE_CAPTURE = 2
 _MISSES_BEFORE_STAGING = 8
 _STAGED_BYTE_LIMIT = 32 << 20  # copying more would take longer than launching the kernels one by one
 
-_capture_lock = threading.Lock()
-
 
 class Access(enum.Flag):
     """What a call does with a buffer's contents."""
@@ -36,11 +34,6 @@ class Access(enum.Flag):
     SCRATCH = 0
     READ = enum.auto()
     WRITE = enum.auto()
-
-
-@functools.cache
-def _capture_stream(device: torch.device) -> Any:
-    return torch.cuda.Stream(device)
 
 
 def _span(x: torch.Tensor) -> torch.Tensor:
@@ -62,9 +55,9 @@ def _copy(targets: Tensors, sources: Tensors) -> None:
 class Replayer:
     """Does what `launch` does, for tensors whose dims and strides never change."""
 
-    def __init__(self, launch: Callable[[Tensors], None], accesses: Sequence[Access], device: torch.device) -> None:
-        self._launch, self._accesses, self._device = launch, accesses, device
-        self._graphs: Recent[tuple[int, ...], Any] = Recent(_GRAPH_LIMIT)
+    def __init__(self, launch: Launch, accesses: Sequence[Access]) -> None:
+        self._launch, self._accesses, self._device = launch, accesses, launch.device
+        self._graphs: Recent[tuple[int, ...], Recording] = Recent(_GRAPH_LIMIT)
         self._sightings: Recent[tuple[int, ...], int] = Recent(4 * _GRAPH_LIMIT)
         self._miss_count = 0  # since the last replay on the caller's own buffers
         self._last_addresses: tuple[int, ...] = ()
@@ -95,24 +88,9 @@ class Replayer:
             if sightings < _SIGHTINGS_BEFORE_CAPTURE:
                 self._sightings.put(addresses, sightings + 1)
                 return False
-            self._graphs.put(addresses, graph := self._capture(tensors))
+            self._graphs.put(addresses, graph := record(self._launch, tensors))
         graph.replay()
         return True
-
-    def _capture(self, tensors: Tensors) -> Any:
-        # torch.cuda.graph would wait for the device and empty the allocator's cache, which changes every address.
-        graph = torch.cuda.CUDAGraph()
-        current, side = torch.cuda.current_stream(self._device), _capture_stream(self._device)
-        side.wait_stream(current)
-        with _capture_lock, torch.cuda.stream(side):
-            with torch.inference_mode(False):  # the generator's state is made here, and outlives the caller's mode
-                graph.capture_begin(capture_error_mode="relaxed")  # the collector may free an old plan meanwhile
-            try:
-                self._launch(tensors)
-            finally:
-                graph.capture_end()
-        current.wait_stream(side)
-        return graph
 
     def _note_miss(self, tensors: Tensors, addresses: tuple[int, ...]) -> None:
         if self._miss_count == 0:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -61,13 +62,20 @@ class Runner:
             *[(arguments[position].shape, arguments[position].stride()) for position in self._varying],
             *map(torch.Tensor.data_ptr, frozen),  # one graph serves every instance of a class of module
         )
-        plan = self._plans.get(key)
-        if plan is None or (frozen and plan.is_stale(frozen)):
+        if (plan := self._find(key, frozen)) is None:
             with self._lock:
-                plan = self._build(key, arguments, may_use_tf32)
+                plan = self._find(key, frozen) or self._build(key, arguments, may_use_tf32)
         return plan(arguments)
 
+    def _find(self, key: Hashable, frozen: Sequence[torch.Tensor]) -> Plan | None:
+        plan = self._plans.get(key)
+        return None if plan is None or (frozen and plan.is_stale(frozen)) else plan
+
     def _build(self, key: Hashable, arguments: Sequence[Any], may_use_tf32: bool) -> Plan:
+        is_capturing = self._region.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+        if is_capturing and (self._options.tune or self._frozen):
+            # Tuning and freezing wait for the device, which a capture cannot. They are left to a later call.
+            return Plan(self._region, arguments, replace(self._options, tune=False), may_use_tf32)
         plan = Plan(self._region, arguments, self._options, may_use_tf32)
         if weights := {position: arguments[position] for position in self._frozen}:
             plan.freeze(weights, on_free=lambda: self._plans.discard(key))  # other weights may get the address

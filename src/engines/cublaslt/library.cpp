@@ -38,7 +38,10 @@ cublasLtHandle_t current_handle() {
   if (context == nullptr) return nullptr;
   const std::lock_guard lock(mutex);
   cublasLtHandle_t& handle = handles[context];
-  if (handle == nullptr) check(library().cublasLtCreate(&handle), "start");
+  if (handle == nullptr) {
+    const cuda::RelaxedCapture relaxed;
+    check(library().cublasLtCreate(&handle), "start");
+  }
   return handle;
 }
 
