@@ -10,7 +10,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 prefix=${OPGRAPH_PREFIX:-$PWD/.deps}
 build=$(realpath -m "${OPGRAPH_BUILD:-build}")
-jobs=${OPGRAPH_JOBS:-$(nproc)}
+jobs=${OPGRAPH_JOBS:-$(env -u OMP_NUM_THREADS nproc)} # which would answer with that variable
 export PATH=$prefix/bin:$PATH
 export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH}
 

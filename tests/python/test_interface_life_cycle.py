@@ -365,7 +365,8 @@ def test_run_and_save_follow_changes_to_a_built_graph(tmp_path):
     assert graph.run({x: torch.ones(3)})[inner].tolist() == [-1, -1, -1]
     graph.add(y, y).set_output(True).set_name("twice")
     graph.save(tmp_path / "plan")
-    assert opgraph.load(tmp_path / "plan").run({"x": torch.ones(3)})["twice"].tolist() == [2, 2, 2]
+    loaded = opgraph.load(tmp_path / "plan", opgraph.create_handle("cpu"))
+    assert loaded.run({"x": torch.ones(3)})["twice"].tolist() == [2, 2, 2]
     assert "kernel 0: reference" in graph.set_engines("reference").explain()
 
 
