@@ -101,3 +101,15 @@ def test_the_gradient_of_an_odd_vocabulary_needs_no_padded_copy(g):
 def test_a_strided_1x1_convolution_is_not_cut_into_tiny_products(g):
     g.conv_fprop(image(g, 64, 1024, 14, 14), image(g, 2048, 1024, 1, 1), [0, 0], [2, 2], [1, 1]).set_output(True)
     assert all("cublaslt" not in label for label, _ in kernels(g))
+
+
+def test_a_product_that_stores_bits_is_built_as_it_was_planned(g):
+    """Tiles of 16 columns would suit these sizes, but would store half a byte at a time."""
+    y = g.matmul(g.tensor([1, 128, 4096], [1, 4096, 1]), g.tensor([1, 4096, 64], [1, 1, 4096]))
+    g.cmp_gt(y, g.tensor([1, 1, 64], [1, 1, 1])).set_output(True).set_data_type(opgraph.data_type.BIT)
+    g.set_engines("nvrtc")
+    kernels(g)
+    for index in range(g.get_execution_plan_count()):
+        planned = re.findall(r"kernel \d+: .*", g.explain(index))
+        g.build_plan_at_index(index)
+        assert re.findall(r"kernel \d+: .*", g.explain(index)) == planned
