@@ -173,13 +173,14 @@ class Sequence {
     Row s = modified(ops::kScoreOut, head, i, products);
     if (find("BIAS") != nullptr) add_multiple(s, 1, read("BIAS", head, i, kv_length_));
     const double slope = find("SLOPES") != nullptr ? read("SLOPES", head, 0)[0] : 0;
-    const Row block_mask = find("BLOCK_MASK") != nullptr ? read("BLOCK_MASK", head, i / 128) : Row();
+    const Row block_mask = find("BLOCK_MASK") != nullptr ? read("BLOCK_MASK", head, i / ops::kMaskBlockSize) : Row();
     const int64_t diagonal = i + (node_.get<bool>("is_bottom_right") ? kv_length_ - q_length_ : 0);
     const int64_t first = node_.has("left_bound") ? diagonal - node_.get<int64_t>("left_bound") + 1 : 0;
     const int64_t last = node_.has("right_bound") ? diagonal + node_.get<int64_t>("right_bound") : kv_length_;
     for (int64_t j = 0; j < kv_length_; ++j) {
       const bool is_in_block =
-          block_mask.empty() || ((static_cast<int>(block_mask[j / 1024]) >> (j / 128 % 8)) & 1) != 0;
+          block_mask.empty() ||
+          ((static_cast<int>(block_mask[j / ops::kMaskKeysPerByte]) >> (j / ops::kMaskBlockSize % 8)) & 1) != 0;
       s[j] = first <= j && j <= last && is_in_block ? s[j] + slope * static_cast<double>(j - i) : kMinusInfinity;
     }
     return s;

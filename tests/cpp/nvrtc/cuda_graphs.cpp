@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <chrono>
 #include <future>
 #include <memory>
@@ -136,10 +135,10 @@ void check_cases(const std::vector<std::string>& filters, Plans plans) {
   if (!handle.is_cuda()) SKIP("there is no GPU");
   for_each_case([&](const Case& test_case) {
     Trial trial(test_case);
-    const bool is_aligned =
-        std::ranges::all_of(trial.images(), [](const Image& image) { return image.byte_off() % 16 == 0; });
+    const bool is_shifted_attention =
+        test_case.name.starts_with("attention") && test_case.name.find("shifted") != std::string::npos;
     for (const std::string& engines : filters) {
-      if (engines == "cudnn" && !is_aligned) continue;  // it would need another engine's help
+      if (engines == "cudnn" && is_shifted_attention) continue;  // it would need another engine's help
       const int64_t plan_count = trial.plan(handle, engines, plans);
       for (int64_t index = 0; index < plan_count; ++index) {
         INFO("plan " << index << ": " << trial.select(index));

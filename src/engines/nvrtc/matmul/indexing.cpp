@@ -18,7 +18,7 @@ bool is_huge(const ir::Value& value) {
 
 /// Positions count from the start of the padding.
 bool has_huge_padded_image(const ir::Graph& piece, const ir::Node& node) {
-  if (!node.is(ops::kConvFprop) && !node.is(ops::kConvDgrad) && !node.is(ops::kConvWgrad)) return false;
+  if (!ops::is_convolution(node)) return false;
   const ir::Value& image = piece[Convolution(piece, node).x];
   const auto pre = node.get<Dims>("pre_padding");
   const auto post = node.get<Dims>("post_padding");
